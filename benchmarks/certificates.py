@@ -91,7 +91,7 @@ CASES: dict[str, tuple[Maker, int, str]] = {
 
 def measure(problem: Document, advise: bool) -> list[str]:
     from wmdp_engine.certify import certify, warm_up
-    from wmdp_engine.verify import verify
+    from wmdp_engine.trusted.verify import verify
 
     def timed(work: Callable[[], Any]) -> tuple[Any, float]:
         """The median of five runs, or of as many as fit in three seconds."""

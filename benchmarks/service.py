@@ -25,7 +25,7 @@ from service.store import api_keys, certificates, jobs, tables
 from service.store.clock import timestamp
 from service.store.database import new_id
 from tests.service.harness import MACHINE, PLAIN, SHOP, Process, Server, free_port, new_site, until
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 bare = FastAPI()
 

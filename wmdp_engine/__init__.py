@@ -7,12 +7,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from wmdp_engine import released
+
 if TYPE_CHECKING:
     from wmdp_engine.certify import Result, certify
-    from wmdp_engine.core.policy import Policy
     from wmdp_engine.planning.gather import gather_pairs, gather_trajectory
-    from wmdp_engine.problem.errors import ProblemError
     from wmdp_engine.search.nominal import solve
+    from wmdp_engine.trusted.documents.policy import Policy
+    from wmdp_engine.trusted.errors import ProblemError
 
 __all__ = [
     "Policy",
@@ -25,8 +27,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Policy": "core.policy",
-    "ProblemError": "problem.errors",
+    "Policy": "trusted.documents.policy",
+    "ProblemError": "trusted.errors",
     "Result": "certify",
     "certify": "certify",
     "gather_pairs": "planning.gather",
@@ -48,3 +50,4 @@ class _Package(ModuleType):
 
 
 import_module(__name__).__class__ = _Package
+released.install()

@@ -4,11 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wmdp_engine.bounds.check import check
-from wmdp_engine.bounds.claims import Claims
-from wmdp_engine.core import archive
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.core.samples import DATA, Samples, Tables
+from wmdp_engine.choosing.recipes import choose
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import pair_importance
@@ -16,16 +12,20 @@ from wmdp_engine.explain.certificate import certificate_of, values_of
 from wmdp_engine.explain.wording import warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.learning.build import build
-from wmdp_engine.learning.choose import choose
-from wmdp_engine.learning.dynamics import fits_of
 from wmdp_engine.planning.guarantee import plan
 from wmdp_engine.planning.pilot import advise
 from wmdp_engine.preflight import preflight
-from wmdp_engine.problem.certificate import Certificate, SampleSize
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import Problem, parse_problem
 from wmdp_engine.search.witness import search
+from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.documents import archive
+from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.build import build
+from wmdp_engine.trusted.models.dynamics.build import fits_of
 from wmdp_engine.warming import warm_up
 
 __all__ = ["Result", "certify", "warm_up"]

@@ -5,19 +5,26 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wmdp_engine.core.archive import to_json
-from wmdp_engine.core.grid import Axis
-from wmdp_engine.core.samples import DATA, EARLIER_POLICY, NEXT, POLICY_TABLE, Samples, Tables
 from wmdp_engine.formats.selection import Need, Selection, available, select
 from wmdp_engine.formats.sources import Sources
-from wmdp_engine.learning.pairs import Model
-from wmdp_engine.learning.regression import logged_equations
-from wmdp_engine.learning.transitions import logged_cost
-from wmdp_engine.problem.certificate import DataUse
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.models import Dynamics, Finite
-from wmdp_engine.problem.parts import Data, Variable
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.archive import to_json
+from wmdp_engine.trusted.documents.certificate import DataUse
+from wmdp_engine.trusted.documents.models import Dynamics, Finite
+from wmdp_engine.trusted.documents.parts import Data, Variable
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import (
+    DATA,
+    EARLIER_POLICY,
+    NEXT,
+    POLICY_TABLE,
+    Samples,
+    Tables,
+)
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.dynamics.regression import logged_equations
+from wmdp_engine.trusted.models.logs.build import logged_cost
+from wmdp_engine.trusted.models.pairs import Model
+from wmdp_engine.trusted.space.grid import Axis
 
 MAX_SAMPLES = 2**50
 

@@ -3,13 +3,14 @@
 import math
 from typing import NamedTuple
 
-from wmdp_engine.core.grid import Axis, Grid
-from wmdp_engine.learning import limits
-from wmdp_engine.learning.finite_kernel import names_of, read_kernel
-from wmdp_engine.learning.finite_metric import metric_of
-from wmdp_engine.learning.known_noise import KnownLaw
-from wmdp_engine.learning.noise import kind_of, noise_groups
-from wmdp_engine.learning.pairs import (
+from wmdp_engine.choosing import limits
+from wmdp_engine.trusted.documents.models import Dynamics, Finite
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.dynamics.regression import logged_equations
+from wmdp_engine.trusted.models.finite.kernel import names_of, read_kernel
+from wmdp_engine.trusted.models.finite.metric import metric_of
+from wmdp_engine.trusted.models.pairs import (
     Model,
     allowed_expression,
     bound,
@@ -17,11 +18,10 @@ from wmdp_engine.learning.pairs import (
     next_expressions,
     state_grid,
 )
-from wmdp_engine.learning.regression import logged_equations
-from wmdp_engine.learning.sampled_noise import fixed_bins
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.models import Dynamics, Finite
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.noise.known import KnownLaw
+from wmdp_engine.trusted.noise.sampled import fixed_bins
+from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
+from wmdp_engine.trusted.space.grid import Axis, Grid
 
 
 class Size(NamedTuple):

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.metric import StateMetric
-from wmdp_engine.core.samples import DATA, Samples
-from wmdp_engine.learning.build import build
-from wmdp_engine.learning.choose import choose
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.choosing.recipes import choose
 from wmdp_engine.search import nominal
 from wmdp_engine.search.witness import search
-from wmdp_engine.uncertainty.transport import row_distances
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.documents.samples import DATA, Samples
+from wmdp_engine.trusted.models.build import build
+from wmdp_engine.trusted.space.metric import StateMetric
+from wmdp_engine.trusted.uncertainty.transport import row_distances
 
 
 def warm_up() -> None:

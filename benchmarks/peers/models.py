@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 
 
 @dataclass(frozen=True)

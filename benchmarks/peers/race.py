@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Vector
+from wmdp_engine.trusted.arrays import Vector
 
 TOLERANCE = 1e-6
 LONGEST_RUN = 20.0

@@ -15,7 +15,7 @@ from benchmarks.peers import storm
 from benchmarks.peers.models import Model
 from benchmarks.peers.race import TOLERANCE, Contender, Contest, Runs
 from wmdp_engine import solve
-from wmdp_engine.core.arrays import Vector
+from wmdp_engine.trusted.arrays import Vector
 
 
 def contest(make: Callable[[], Model]) -> Contest:

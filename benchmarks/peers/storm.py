@@ -6,7 +6,7 @@ import numpy as np
 import stormpy
 from scipy import sparse
 
-from wmdp_engine.core.arrays import Vector
+from wmdp_engine.trusted.arrays import Vector
 
 
 def build(pattern: sparse.csr_array, entries: list[Any], costs: Vector, kind: type = float) -> Any:

@@ -3,12 +3,12 @@
 import pytest
 
 from wmdp_engine import ProblemError, certify
+from wmdp_engine.choosing.recipes import choose
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.learning.build import build
-from wmdp_engine.learning.choose import choose
-from wmdp_engine.problem.request import parse_problem
-from wmdp_engine.verify import verify
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.models.build import build
+from wmdp_engine.trusted.verify import verify
 
 
 def abstraction(document):

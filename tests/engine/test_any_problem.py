@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.engine.truth import criterion
 from wmdp_engine import ProblemError, certify
-from wmdp_engine.verify import verify
+from wmdp_engine.trusted.verify import verify
 
 STATES = [
     {"min": 0, "max": 3, "integer": True},

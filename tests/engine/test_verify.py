@@ -7,8 +7,8 @@ import pytest
 
 from tests.engine.pipeline import changed, verified
 from tests.engine.truth import Heater, criterion, shop
-from wmdp_engine.core.arrays import to_npy
-from wmdp_engine.verify import verify
+from wmdp_engine.trusted.arrays import to_npy
+from wmdp_engine.trusted.verify import verify
 
 ARRAYS = {"layout": "state-action-next", "transitions": [[[1], [1]]], "costs": [[1, 0]]}
 FINITE = {"criterion": criterion(0.5), "model": ARRAYS | {"type": "finite"}}

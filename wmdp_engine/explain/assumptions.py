@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from wmdp_engine.core.abstraction import Abstraction, Regularity
-from wmdp_engine.core.samples import NEXT, Samples
+from wmdp_engine.choosing.diagnostics import lipschitz_violation
 from wmdp_engine.explain.noise_tests import noise_assumptions
 from wmdp_engine.explain.statements import FALSE_ALARMS, declared, proved, tested
 from wmdp_engine.formats.selection import Selection
-from wmdp_engine.learning.diagnostics import lipschitz_violation
-from wmdp_engine.learning.noise_blocks import given_grid
-from wmdp_engine.learning.regression import Fit
-from wmdp_engine.learning.transitions import logged_cost
-from wmdp_engine.problem.certificate import Assumption
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.models import Dynamics, Finite, Transitions
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.certificate import Assumption
+from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import NEXT, Samples
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.abstraction import Abstraction, Regularity
+from wmdp_engine.trusted.models.dynamics.regression import Fit
+from wmdp_engine.trusted.models.logs.build import logged_cost
+from wmdp_engine.trusted.noise.blocks import given_grid
 
 MARKOV = declared("markov_state", "The state holds all of the past that bears on the future.")
 BLIND_CONTROLLER = declared(

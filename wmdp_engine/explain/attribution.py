@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wmdp_engine.bounds.bracket import backed_up
-from wmdp_engine.core.abstraction import Abstraction, Backups, Side
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.witness import Witness
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.bounds.bracket import backed_up
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Side
 
 MOST_STEPS = 100
 

@@ -6,16 +6,14 @@ from importlib.metadata import version
 
 import numpy as np
 
-from wmdp_engine.bounds.claims import Claims
-from wmdp_engine.core import archive
-from wmdp_engine.core.arrays import Vector
-from wmdp_engine.core.recipe import Recipe
-from wmdp_engine.core.witness import Witness
 from wmdp_engine.explain.attribution import grid_share
 from wmdp_engine.explain.comparison import comparison_of
 from wmdp_engine.explain.wording import summary
-from wmdp_engine.learning.regression import Fit
-from wmdp_engine.problem.certificate import (
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.documents import archive
+from wmdp_engine.trusted.documents.certificate import (
     Assumption,
     Bound,
     Certificate,
@@ -23,7 +21,9 @@ from wmdp_engine.problem.certificate import (
     FittedParameter,
     Value,
 )
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.recipe import Recipe
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.models.dynamics.regression import Fit
 
 ENGINE_VERSION = version("wmdp")
 

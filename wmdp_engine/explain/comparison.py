@@ -7,13 +7,13 @@ D/(1 − κ) of that of any chain whose rows are within D of its own.
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.bounds.claims import Claims
-from wmdp_engine.core.metric import StateMetric
-from wmdp_engine.learning.finite import FiniteBackups
-from wmdp_engine.learning.finite_metric import kernel_constant
-from wmdp_engine.problem.certificate import Comparison, Pair
 from wmdp_engine.search.nominal import invariant_law
-from wmdp_engine.uncertainty.transport import row_distances
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.documents.certificate import Comparison, Pair
+from wmdp_engine.trusted.models.finite.build import FiniteBackups
+from wmdp_engine.trusted.models.finite.metric import kernel_constant
+from wmdp_engine.trusted.space.metric import StateMetric
+from wmdp_engine.trusted.uncertainty.transport import row_distances
 
 MOST_STATES = {True: 200_000, False: 2000}
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import betainc
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.samples import Samples
+from wmdp_engine.choosing.diagnostics import drift, serial_dependence
 from wmdp_engine.explain.statements import FALSE_ALARMS, declared, tested
 from wmdp_engine.formats.selection import Selection
-from wmdp_engine.learning.diagnostics import drift, serial_dependence
-from wmdp_engine.learning.dynamics import noise_draws
-from wmdp_engine.learning.regression import Fit
-from wmdp_engine.problem.certificate import Assumption
-from wmdp_engine.problem.models import Dynamics
-from wmdp_engine.problem.parts import NoiseVariable, Tail
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.documents.certificate import Assumption
+from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.parts import NoiseVariable, Tail
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import Samples
+from wmdp_engine.trusted.models.dynamics.build import noise_draws
+from wmdp_engine.trusted.models.dynamics.regression import Fit
 
 Test = Callable[[NoiseVariable, float], str | None]
 

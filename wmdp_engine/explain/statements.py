@@ -1,6 +1,6 @@
 """Wording an assumption."""
 
-from wmdp_engine.problem.certificate import Assumption
+from wmdp_engine.trusted.documents.certificate import Assumption
 
 # How often all the tests together may doubt data that meet every assumption.
 FALSE_ALARMS = 1 / 200

@@ -5,14 +5,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
-from wmdp_engine.bounds.claims import Claims
-from wmdp_engine.core.abstraction import Abstraction
-from wmdp_engine.core.arrays import Vector
-from wmdp_engine.core.witness import Witness
-from wmdp_engine.learning.known_noise import KnownLaw
-from wmdp_engine.problem.certificate import Assumption, Verdict
-from wmdp_engine.problem.models import Dynamics
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
+from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.noise.known import KnownLaw
 
 PAIRS_NAMED = 5
 

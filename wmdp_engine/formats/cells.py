@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.policy import folded
 from wmdp_engine.formats import numbers
 from wmdp_engine.formats.export import safe_cell
 from wmdp_engine.formats.readers.table import Mark, Table, column_key
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import LARGEST_NUMBER
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.documents.parts import LARGEST_NUMBER
+from wmdp_engine.trusted.documents.policy import folded
+from wmdp_engine.trusted.errors import ProblemError
 
 MAX_LABEL_LENGTH = 200
 REMEDY = "correct it, or leave the row out with `where`"

@@ -3,9 +3,9 @@
 import math
 from datetime import UTC, datetime
 
-from wmdp_engine.expressions import Expression
 from wmdp_engine.formats.text import quoted
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Expression
 
 EXPECTED = "a date written as 2024-01-31 or 2024-01-31 14:30"
 ORDERINGS = ("<", "<=", ">", ">=")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from string import Template
 from typing import Any
 
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def safe_cell(text: str) -> str:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.expressions import Expression, bind, evaluate
 from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import Cells, respelled
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import LARGEST_NUMBER, Constants
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.documents.parts import LARGEST_NUMBER, Constants
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Expression, bind, evaluate
 
 Names = tuple[str, ...]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Columns, Indices, Mask, Vector
-from wmdp_engine.core.policy import folded
 from wmdp_engine.formats.text import listed, number_text, quoted
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import Variable
+from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
+from wmdp_engine.trusted.documents.parts import Variable
+from wmdp_engine.trusted.documents.policy import folded
+from wmdp_engine.trusted.errors import ProblemError
 
 
 @dataclass(frozen=True)

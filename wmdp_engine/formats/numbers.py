@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.core.arrays import Mask, Vector
 from wmdp_engine.formats.readers.table import Mark
+from wmdp_engine.trusted.arrays import Mask, Vector
 
 SPACERS = " \u00a0\u202f\u2009'’"
 # 1,200 and 1.200 are each either 1.2 or 1200.

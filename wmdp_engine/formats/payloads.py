@@ -11,8 +11,8 @@ import pyarrow.parquet
 from pydantic import BaseModel
 
 from wmdp_engine.formats.sources import read_file
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import Data
+from wmdp_engine.trusted.documents.parts import Data
+from wmdp_engine.trusted.errors import ProblemError
 
 TABLE_PLACES = (
     ("model", "data"),

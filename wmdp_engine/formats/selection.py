@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wmdp_engine.core.arrays import Columns, Indices, Vector
-from wmdp_engine.expressions import Expression, parse
 from wmdp_engine.formats.cells import Cells
 from wmdp_engine.formats.formulas import Formulas
 from wmdp_engine.formats.needs import Need, align_labels, check_values, joined_labels
@@ -23,9 +21,11 @@ from wmdp_engine.formats.readers.typed import read_inline
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.formats.tables import read_table
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.problem.certificate import DataUse
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import Constants, Data, Variable
+from wmdp_engine.trusted.arrays import Columns, Indices, Vector
+from wmdp_engine.trusted.documents.certificate import DataUse
+from wmdp_engine.trusted.documents.parts import Constants, Data, Variable
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Expression, parse
 
 __all__ = ["Need", "Selection", "available", "inline_digest", "select"]
 

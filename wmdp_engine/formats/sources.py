@@ -6,8 +6,8 @@ import zlib
 from pathlib import Path
 from typing import Protocol
 
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 MAX_FILE_BYTES = 2**30
 # What zipfile raises for a damaged archive. A ProblemError is a ValueError, so catch it first.

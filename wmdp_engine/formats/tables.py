@@ -13,7 +13,7 @@ from wmdp_engine.formats.readers.typed import read_json_lines, read_parquet
 from wmdp_engine.formats.readers.workbook import read_workbook
 from wmdp_engine.formats.sources import MAX_FILE_BYTES, read_limited, too_many_bytes
 from wmdp_engine.formats.text import to_utf8
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 GZIP = b"\x1f\x8b"
 OTHER_FORMATS = {

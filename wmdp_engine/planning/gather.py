@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.core.grid import Grid
-from wmdp_engine.core.samples import NEXT
-from wmdp_engine.expressions import evaluate
-from wmdp_engine.learning.limits import require_pairs_fit
-from wmdp_engine.learning.pairs import (
+from wmdp_engine.choosing.limits import require_pairs_fit
+from wmdp_engine.trusted.documents.certificate import SampleSize, Scalar
+from wmdp_engine.trusted.documents.models import Finite, Transitions
+from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.samples import NEXT
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.expressions import evaluate
+from wmdp_engine.trusted.models.logs.build import logged_cost
+from wmdp_engine.trusted.models.pairs import (
     Model,
     action_grid,
     allowed_expression,
     even_edges,
     state_grid,
 )
-from wmdp_engine.learning.transitions import logged_cost
-from wmdp_engine.problem.certificate import SampleSize, Scalar
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
-from wmdp_engine.problem.models import Finite, Transitions
-from wmdp_engine.problem.request import Problem, parse_problem
+from wmdp_engine.trusted.space.grid import Grid
 
 Point = dict[str, Scalar]
 Simulator = Callable[[Point, Point, np.random.Generator], Any]

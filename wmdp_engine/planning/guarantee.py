@@ -10,20 +10,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wmdp_engine.bounds.formulas import value_slope
-from wmdp_engine.core.abstraction import Regularity, Unavailable
-from wmdp_engine.core.grid import Axis
-from wmdp_engine.expressions import Interval, enclose
-from wmdp_engine.learning.constants import in_metric, times
-from wmdp_engine.learning.dynamics_regularity import VARYING_ACTIONS, Slopes, why_irregular
-from wmdp_engine.learning.noise import noise_groups
-from wmdp_engine.learning.pairs import Model, allowed_expression, cost_expression
-from wmdp_engine.learning.transitions import cost_constant, logged_cost
 from wmdp_engine.planning import radii
-from wmdp_engine.problem.certificate import CurvePoint, SampleSize
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.models import Dynamics, Transitions
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.bounds.formulas import value_slope
+from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
+from wmdp_engine.trusted.documents.models import Dynamics, Transitions
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval, enclose
+from wmdp_engine.trusted.models.abstraction import Regularity, Unavailable
+from wmdp_engine.trusted.models.dynamics.regularity import VARYING_ACTIONS, Slopes, why_irregular
+from wmdp_engine.trusted.models.lipschitz import in_metric, times
+from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
+from wmdp_engine.trusted.models.pairs import Model, allowed_expression, cost_expression
+from wmdp_engine.trusted.noise.whole import noise_groups
+from wmdp_engine.trusted.space.grid import Axis
 
 MOST_SAMPLES = 2**53 - 1
 

@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from wmdp_engine.bounds.claims import Claims
-from wmdp_engine.core.arrays import Vector
-from wmdp_engine.core.samples import Samples
-from wmdp_engine.core.witness import Witness
-from wmdp_engine.learning.sampled_noise import takes_few_values
 from wmdp_engine.planning.resampling import URGENT_SHARE, Population, allocation
-from wmdp_engine.problem.certificate import CurvePoint, SampleSize
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.models import Dynamics, Finite, Transitions
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
+from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import Samples
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.noise.sampled import takes_few_values
 
 Rerun = Callable[[Samples, float], Claims]
 """Certifies other data. The number is the share of the work done so far."""

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from wmdp_engine.learning.noise_blocks import declared_tail
-from wmdp_engine.problem.parts import NoiseVariable
+from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.noise.blocks import declared_tail
 
 
 def interval_radius(n: float, alpha: float) -> float:

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from wmdp_engine.core.abstraction import Abstraction
-from wmdp_engine.core.arrays import Vector
-from wmdp_engine.core.samples import NEXT, Samples
-from wmdp_engine.problem.certificate import Allocation
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.documents.certificate import Allocation
+from wmdp_engine.trusted.documents.samples import NEXT, Samples
+from wmdp_engine.trusted.models.abstraction import Abstraction
 
 MOST_LISTED = 1000
 BORROWED_ROWS = 8

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wmdp_engine.core.abstraction import Backups, Side
-from wmdp_engine.core.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.models.abstraction import Backups, Side
 
 MAX_WORK = 6e9
 # What one call and each entry of its vector cost besides its rows, in the same unit.

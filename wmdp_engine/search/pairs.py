@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wmdp_engine.bounds.pair_graph import PairGraph, Race
-from wmdp_engine.core.abstraction import Abstraction, Side
-from wmdp_engine.core.arrays import Indices, Vector
 from wmdp_engine.search.fixed_point import ENTRY_WORK, MAX_WORK, Iteration, Operator
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.bounds.race import PairGraph, Race
+from wmdp_engine.trusted.models.abstraction import Abstraction, Side
 
 # Pairs × actions, and branches × bins of noise.
 MAX_CHOICES = 5 * 10**6

@@ -4,19 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wmdp_engine.bounds.bracket import WitnessError, backed_up, require_steps, value_bound
-from wmdp_engine.bounds.check import with_policy
-from wmdp_engine.bounds.pair_graph import Race
-from wmdp_engine.bounds.paired import plausible_actions
-from wmdp_engine.core.abstraction import Abstraction, Backups, Side, Unavailable
-from wmdp_engine.core.arrays import Indices, Mask, Vector
-from wmdp_engine.core.finite_model import FiniteModel
-from wmdp_engine.core.witness import Witness
-from wmdp_engine.problem.errors import ProblemError
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import Solution, solve_model
 from wmdp_engine.search.nominal.components import end_components
 from wmdp_engine.search.pairs import search_pairs
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.bounds.bracket import WitnessError, backed_up, require_steps, value_bound
+from wmdp_engine.trusted.bounds.check import with_policy
+from wmdp_engine.trusted.bounds.paired import plausible_actions
+from wmdp_engine.trusted.bounds.race import Race
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Side, Unavailable
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 # The search stops once it can tighten a bracket by about this share of its width.
 BRACKET_TOLERANCE = 2e-4

@@ -8,9 +8,9 @@ from scipy import stats
 
 from tests.engine.pipeline import abstraction, changed, verified
 from tests.engine.truth import Lookup, assert_holds, best_cost, bound_of, cost_of, integer, shop
-from wmdp_engine.bounds.check import check
 from wmdp_engine.search import pairs
 from wmdp_engine.search.witness import search
+from wmdp_engine.trusted.bounds.check import check
 
 DISCOUNTS = (0.5, 0.9, None)
 

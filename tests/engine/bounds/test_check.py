@@ -7,11 +7,11 @@ import pytest
 
 from tests.engine.pipeline import abstraction, changed
 from tests.engine.truth import Lookup, shop
-from wmdp_engine.bounds.bracket import WitnessError
-from wmdp_engine.bounds.check import check
-from wmdp_engine.core.abstraction import Side
 from wmdp_engine.search import fixed_point
 from wmdp_engine.search.witness import CUT_SHORT, search
+from wmdp_engine.trusted.bounds.bracket import WitnessError
+from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.trusted.models.abstraction import Side
 
 
 def searched(discount=0.9, **model):

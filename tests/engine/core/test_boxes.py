@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from wmdp_engine.core import boxes
-from wmdp_engine.core.grid import Axis
+from wmdp_engine.trusted.space import boxes
+from wmdp_engine.trusted.space.grid import Axis
 
 
 @pytest.mark.parametrize("limit", [2**23, 1])

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError
 
 AXES = [{"name": "x", "edges": [0, 0.1, 0.2]}, {"name": "day", "values": ["MON", "TUE"]}]
 POLICY = Policy(AXES, [{"u": u} for u in range(4)], [0, 1, 2, 3], "id", "certified")

@@ -14,8 +14,8 @@ from tests.engine.expressions.oracle import (
     random_ends,
     random_expression,
 )
-from wmdp_engine.expressions import Interval, bind, enclose, evaluate, slope
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval, bind, enclose, evaluate, slope
 
 KINDS = ["wide", "narrow", "point", "whole", "whole point", "extreme"]
 EXPRESSIONS, BOXES = 30, 8

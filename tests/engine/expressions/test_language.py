@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.engine.expressions.oracle import random_expression
-from wmdp_engine.expressions import Interval, bind, enclose, evaluate, parse, slope
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
-from wmdp_engine.problem.parts import MAX_EXPRESSION_LENGTH
+from wmdp_engine.trusted.documents.parts import MAX_EXPRESSION_LENGTH
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.expressions import Interval, bind, enclose, evaluate, parse, slope
 
 DAYS = ("mon", "tue", "wed")
 VARIABLES = {"x": None, "y": None, "unit price": None, "day": DAYS, "due": ("wed", "mon")}

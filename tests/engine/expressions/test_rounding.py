@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.engine.expressions.oracle import mp
-from wmdp_engine.expressions import Interval, bind, enclose
+from wmdp_engine.trusted.expressions import Interval, bind, enclose
 
 
 def floats(rng, widest, count=1500):

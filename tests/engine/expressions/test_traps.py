@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from wmdp_engine.expressions import Interval, bind, enclose, evaluate, linear_form, program, slope
+from wmdp_engine.trusted.expressions import (
+    Interval,
+    bind,
+    enclose,
+    evaluate,
+    linear_form,
+    program,
+    slope,
+)
 
 INF, NAN = np.inf, np.nan
 CONSTANTS = {"level": [3, 9, 4, 1], "grid": [[1, 2, 3], [6, 5, 4]]}

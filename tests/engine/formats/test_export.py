@@ -8,9 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from wmdp_engine.core.policy import Policy
 from wmdp_engine.formats.export import policy_csv, policy_header
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError
 
 AWKWARD = ["int", "a b", "a-b", "*/ #error \\", "??/", "größe", "温度", "湿度", "=1+1"]
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from wmdp_engine.formats.problem_file import load_problem
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.errors import ProblemError
 
 DOCUMENT = {
     "name": "2024-01-01",

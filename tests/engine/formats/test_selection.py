@@ -4,8 +4,8 @@ import pytest
 
 from tests.engine.formats.forms import Files
 from wmdp_engine.formats.selection import Need, available, select
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.parts import Data, Variable
+from wmdp_engine.trusted.documents.parts import Data, Variable
+from wmdp_engine.trusted.errors import ProblemError
 
 X = Need("x")
 DAY = Need("day", Variable(name="day", values=["MON", "TUE"]))

@@ -15,8 +15,8 @@ from tests.engine.formats.forms import (
 )
 from wmdp_engine.formats.selection import Need, select
 from wmdp_engine.formats.tables import describe
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
-from wmdp_engine.problem.parts import Data, Variable
+from wmdp_engine.trusted.documents.parts import Data, Variable
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 NEEDS = [Need("day", Variable(name="day", values=DAYS)), Need("units sold"), Need("price")]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from wmdp_engine.learning.diagnostics import drift, lipschitz_violation, serial_dependence
+from wmdp_engine.choosing.diagnostics import drift, lipschitz_violation, serial_dependence
 
 LAWS = {
     "normal": lambda rng, n: rng.normal(size=n),

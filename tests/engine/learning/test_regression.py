@@ -4,11 +4,11 @@ import pytest
 from tests.engine.pipeline import changed, refusal, status_of, verified
 from tests.engine.truth import Heater, assert_holds
 from wmdp_engine import certify
+from wmdp_engine.choosing.recipes import choose
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.learning.choose import choose
-from wmdp_engine.learning.dynamics import fits_of
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.models.dynamics.build import fits_of
 
 
 def fit_of(document):

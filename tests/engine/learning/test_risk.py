@@ -6,8 +6,8 @@ from scipy import integrate, stats
 
 from tests.engine.pipeline import abstraction, changed
 from tests.engine.truth import Heater, criterion, integer
-from wmdp_engine.core.abstraction import Side
-from wmdp_engine.uncertainty.confidence import anytime
+from wmdp_engine.trusted.models.abstraction import Side
+from wmdp_engine.trusted.uncertainty.confidence import anytime
 
 
 def largest_cost(problem):

@@ -13,10 +13,10 @@ from tests.engine.truth import (
     integer,
 )
 from wmdp_engine import certify
-from wmdp_engine.core.abstraction import Side
-from wmdp_engine.core.grid import Axis, Grid
-from wmdp_engine.learning.log_rows import Counts, banded_rows, interval_rows
-from wmdp_engine.uncertainty.confidence import anytime
+from wmdp_engine.trusted.models.abstraction import Side
+from wmdp_engine.trusted.models.logs.rows import Counts, banded_rows, interval_rows
+from wmdp_engine.trusted.space.grid import Axis, Grid
+from wmdp_engine.trusted.uncertainty.confidence import anytime
 
 STATES = {
     "ordered": ([integer("x", 3)], lambda s: {"x": s}),

@@ -8,7 +8,7 @@ from tests.engine.pipeline import changed, refusal
 from tests.engine.truth import Heater, integer, shop
 from wmdp_engine import certify
 from wmdp_engine.planning import radii
-from wmdp_engine.problem.parts import NoiseVariable
+from wmdp_engine.trusted.documents.parts import NoiseVariable
 
 LOG = {"type": "transitions", "lipschitz": {"cost": 1, "kernel": 0.7}}
 

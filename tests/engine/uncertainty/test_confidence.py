@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wmdp_engine.uncertainty.confidence import anytime, clopper_pearson, rank_levels
+from wmdp_engine.trusted.uncertainty.confidence import anytime, clopper_pearson, rank_levels
 
 
 @pytest.mark.parametrize("trials", [1, 7, 60])

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from wmdp_engine.core.grid import Axis, Grid
-from wmdp_engine.core.metric import GridMetric, StateMetric
-from wmdp_engine.uncertainty.balls import BinnedBall, upper_in_ball
-from wmdp_engine.uncertainty.bands import Band
-from wmdp_engine.uncertainty.confidence import round_down
-from wmdp_engine.uncertainty.intervals import Intervals, SparseIntervals
+from wmdp_engine.trusted.space.grid import Axis, Grid
+from wmdp_engine.trusted.space.metric import GridMetric, StateMetric
+from wmdp_engine.trusted.uncertainty.balls import BinnedBall, upper_in_ball
+from wmdp_engine.trusted.uncertainty.bands import Band
+from wmdp_engine.trusted.uncertainty.confidence import round_down
+from wmdp_engine.trusted.uncertainty.intervals import Intervals, SparseIntervals
 
 SEEDS = range(25)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Vector
 from wmdp_engine.formats.sources import MAX_FILE_BYTES, ZIP_FAULTS, read_file, too_many_bytes
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def load_arrays(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import Indices, Vector
 from wmdp_engine.formats.importers.archives import as_indices, as_numbers, load_arrays
 from wmdp_engine.formats.importers.imported import Imported, finite_model
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def from_quantecon(source: Any, stored_as: Mapping[str, str] | None = None) -> Imported:

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from wmdp_engine.core.arrays import Indices, Vector
 from wmdp_engine.formats.importers.imported import Imported, finite_model
 from wmdp_engine.formats.sources import read_file
 from wmdp_engine.formats.text import decode, listed, quoted
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.errors import ProblemError
 
 
 @dataclass(frozen=True)

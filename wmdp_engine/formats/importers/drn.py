@@ -10,7 +10,7 @@ import numpy as np
 from wmdp_engine.formats.importers import checkers
 from wmdp_engine.formats.importers.checkers import LabelledModel, Lines, Objective, index
 from wmdp_engine.formats.importers.imported import Imported
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 ENTRY = re.compile(r"(state|action)\s+([^\s\[]+)\s*(?:\[([^\]]*)\])?(.*)")
 LABEL = re.compile(r'"([^"]+)"|([^\s"]+)')

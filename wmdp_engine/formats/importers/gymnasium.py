@@ -10,7 +10,7 @@ import numpy as np
 from wmdp_engine.formats.importers.archives import as_indices
 from wmdp_engine.formats.importers.imported import Imported, finite_model
 from wmdp_engine.formats.problem_file import load_value
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def from_gymnasium(source: Any) -> Imported:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Columns, Indices, Vector
 from wmdp_engine.formats.export import csv_text
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.arrays import Columns, Indices, Vector
+from wmdp_engine.trusted.errors import ProblemError
 
 ROW_SUM_TOLERANCE = 1e-4
 MAX_START_STATES = 1000

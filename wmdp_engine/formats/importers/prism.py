@@ -11,7 +11,7 @@ import numpy as np
 from wmdp_engine.formats.importers import checkers
 from wmdp_engine.formats.importers.checkers import LabelledModel, Lines, Objective, index, number
 from wmdp_engine.formats.importers.imported import Imported
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 SECTIONS = {
     ".tra": "transitions",

@@ -16,7 +16,7 @@ from wmdp_engine.formats.numbers import shown_marks
 from wmdp_engine.formats.readers import layout
 from wmdp_engine.formats.readers.table import Mark, ReadAs, Request, Table, check_size
 from wmdp_engine.formats.text import quoted
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 DELIMITERS = ",;\t|"
 HEAD_BYTES = 2**20

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.core.arrays import Indices, Mask
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size, column_key
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.arrays import Indices, Mask
+from wmdp_engine.trusted.errors import ProblemError
 
 HEAD_ROWS = 200
 NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from wmdp_engine.core.arrays import Indices
-from wmdp_engine.core.policy import folded
 from wmdp_engine.formats.sources import MAX_FILE_BYTES
-from wmdp_engine.problem.errors import TooLargeError
+from wmdp_engine.trusted.arrays import Indices
+from wmdp_engine.trusted.documents.policy import folded
+from wmdp_engine.trusted.errors import TooLargeError
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 2_000

@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size
 from wmdp_engine.formats.sources import too_many_bytes
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 HEAD_LINES = 1000
 

@@ -10,12 +10,12 @@ from itertools import islice
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from wmdp_engine.core.policy import folded
 from wmdp_engine.formats.readers import layout
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table
 from wmdp_engine.formats.sources import ZIP_FAULTS, too_many_bytes
 from wmdp_engine.formats.text import listed, number_text, quoted
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.documents.policy import folded
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 MAX_SHEET_AREA = 30_000_000
 BATCH_ROWS = 20_000

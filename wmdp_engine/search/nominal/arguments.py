@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import EPSILON, Indices, Vector
-from wmdp_engine.core.parallel import compiled
-from wmdp_engine.problem.errors import ProblemError
 from wmdp_engine.search.nominal.average import solve_average
 from wmdp_engine.search.nominal.criteria import solve_discounted
 from wmdp_engine.search.nominal.rows import Rows, frozen, in_slices
 from wmdp_engine.search.nominal.solution import Solution
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.parallel import compiled
 
 ROW_SUM_TOLERANCE = 1e-4
 LARGEST_COST = 1e150

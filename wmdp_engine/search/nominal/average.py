@@ -7,14 +7,14 @@ each end component has one gain, and choosing the component to stay in is a tota
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import EPSILON, Indices, Mask, Vector
-from wmdp_engine.core.finite_model import FiniteModel
 from wmdp_engine.search.nominal.bellman import Bellman
 from wmdp_engine.search.nominal.components import end_components
 from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
 from wmdp_engine.search.nominal.total import longest_run
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 
 def solve_average(rows: Rows, costs: Vector, tolerance: float, start: Vector | None) -> Solution:

@@ -6,9 +6,9 @@ factors involve no subtraction and stay accurate however small the leak is.
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.parallel import compiled
 from wmdp_engine.search.nominal.rows import Rows
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.parallel import compiled
 
 
 class Band:

@@ -9,10 +9,10 @@ A sweep skips each pair that cannot be the best. A pair's value falls by at most
 
 import numpy as np
 
-from wmdp_engine.core.arrays import EPSILON, Indices, Vector
-from wmdp_engine.core.parallel import compiled
 from wmdp_engine.search.nominal.prefetch import prefetch
 from wmdp_engine.search.nominal.rows import Rows, frozen, in_slices
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.parallel import compiled
 
 _BLOCK = 256
 _ROWS_AHEAD = 8

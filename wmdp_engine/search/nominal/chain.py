@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.parallel import compiled
 from wmdp_engine.search.nominal.prefetch import prefetch
 from wmdp_engine.search.nominal.rows import Result, Rows, in_slices
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.parallel import compiled
 
 # A chain that shrinks a change by less than this in a sweep is better served by a linear solve.
 _SLOW_RATE = 0.96

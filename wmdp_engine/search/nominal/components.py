@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from wmdp_engine.core.arrays import Indices, Mask
-from wmdp_engine.core.finite_model import FiniteModel
-from wmdp_engine.core.parallel import compiled
+from wmdp_engine.trusted.arrays import Indices, Mask
+from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.parallel import compiled
 
 
 def end_components(model: FiniteModel) -> tuple[Indices, Mask]:

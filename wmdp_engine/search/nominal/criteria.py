@@ -3,9 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import EPSILON, Mask, Vector
-from wmdp_engine.core.finite_model import FiniteModel
-from wmdp_engine.problem.errors import ProblemError
 from wmdp_engine.search.nominal.average import solve_average
 from wmdp_engine.search.nominal.bellman import Bellman
 from wmdp_engine.search.nominal.components import end_components
@@ -13,6 +10,9 @@ from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
 from wmdp_engine.search.nominal.total import solve_total
+from wmdp_engine.trusted.arrays import EPSILON, Mask, Vector
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 
 def solve_model(

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from wmdp_engine.core.arrays import EPSILON, Indices, Mask, Vector
-from wmdp_engine.core.parallel import compiled
 from wmdp_engine.search.nominal.bellman import Bellman
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.parallel import compiled
 
 _POLICY_SWEEPS = 6
 _MOST_ROUNDS = 400

@@ -5,9 +5,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from wmdp_engine.core.arrays import Vector
 from wmdp_engine.search.nominal.banded import Band
 from wmdp_engine.search.nominal.rows import Rows
+from wmdp_engine.trusted.arrays import Vector
 
 
 def invariant_law(chain: sparse.csr_array) -> Vector | None:

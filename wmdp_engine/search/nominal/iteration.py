@@ -4,11 +4,11 @@ import math
 import zlib
 from collections import Counter
 
-from wmdp_engine.core.arrays import Vector
 from wmdp_engine.search.nominal.bellman import Bellman
 from wmdp_engine.search.nominal.chain import Chain
 from wmdp_engine.search.nominal.descent import descend
 from wmdp_engine.search.nominal.linear import Equations, Solver
+from wmdp_engine.trusted.arrays import Vector
 
 # Undiscounted chains are singular. Each step pulls towards an anchor with this weight instead.
 ANCHOR_WEIGHT = 1e-10

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
-from wmdp_engine.core.arrays import Indices, Vector
 from wmdp_engine.search.nominal.banded import Band
 from wmdp_engine.search.nominal.rows import Rows
+from wmdp_engine.trusted.arrays import Indices, Vector
 
 Solver = Callable[[Vector], Vector]
 

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from wmdp_engine.core.arrays import Vector
+from wmdp_engine.trusted.arrays import Vector
 
 
 def _typed(_: Any, array: Any, index: Any) -> tuple[Any, Callable[..., None]]:

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.arrays import Indices, Vector
-from wmdp_engine.core.parallel import THREADS, in_threads
-from wmdp_engine.problem.errors import TooLargeError
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.errors import TooLargeError
+from wmdp_engine.trusted.parallel import THREADS, in_threads
 
 MOST_ENTRIES = 2**31 - 1
 # Starting threads costs as much as reading a few hundred thousand entries.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wmdp_engine.core.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 
 
 @dataclass(frozen=True)

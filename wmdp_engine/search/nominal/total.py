@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from wmdp_engine.core.arrays import EPSILON, Mask, Vector
 from wmdp_engine.search.nominal.bellman import Bellman
 from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
+from wmdp_engine.trusted.arrays import EPSILON, Mask, Vector
 
 
 def solve_total(

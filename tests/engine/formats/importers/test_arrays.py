@@ -13,7 +13,7 @@ from wmdp_engine.formats.importers import (
     from_mdptoolbox,
     from_quantecon,
 )
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 BY_ACTION = KERNEL.transpose(1, 0, 2)
 PAIRS = {"R": [3, 0, 1], "s_indices": [1, 0, 0], "a_indices": [0, 1, 0]}

@@ -9,7 +9,7 @@ from pytest import approx
 
 from tests.engine.formats.importers.truth import values
 from wmdp_engine.formats.importers import Objective, from_drn, from_prism
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 DRN = """\
 // Exported by storm

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from wmdp_engine.problem.errors import ProblemError
 from wmdp_engine.search.nominal import arguments, solve
+from wmdp_engine.trusted.errors import ProblemError
 
 TRANSITIONS = np.array([[1, 0], [0.25, 0.75], [0, 1], [0.5, 0.5]])
 COSTS = np.array([[2.0, 3], [1, 5]])

@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse
 
 from tests.engine.search.nominal.truth import assert_sound, random_model
-from wmdp_engine.core.finite_model import FiniteModel
-from wmdp_engine.problem.errors import ProblemError
 from wmdp_engine.search.nominal import solve_model
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 
 def small_models(seed, count):

@@ -5,7 +5,6 @@ import pytest
 from scipy import sparse
 from scipy.optimize import linprog
 
-from wmdp_engine.core.finite_model import FiniteModel
 from wmdp_engine.search.nominal import (
     descent,
     invariant_law,
@@ -15,6 +14,7 @@ from wmdp_engine.search.nominal import (
     solve,
     solve_model,
 )
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 
 def kernel(targets, weights):

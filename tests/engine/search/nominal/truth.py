@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.core.finite_model import FiniteModel
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 
 
 def random_model(rng, states, actions, successors, unavailable=0.2, whole_costs=False):

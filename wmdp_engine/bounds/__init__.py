@@ -1,1 +1,0 @@
-"""The check: from an Abstraction and a Witness to guaranteed numbers."""

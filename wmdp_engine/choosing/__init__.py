@@ -1,0 +1,1 @@
+"""Untrusted choices: recipes, limits on size, and tests of the assumptions."""

@@ -1,0 +1,33 @@
+"""The work budget. A problem past it is refused before anything is allocated."""
+
+from wmdp_engine.trusted.errors import TooLargeError
+
+MAX_CELLS = 10**7
+MAX_ACTIONS = 10**5
+MAX_PAIRS = 2**22
+MAX_FINITE_PAIRS = 5 * 10**7
+MAX_OUTCOMES = 10**9
+MAX_STORED_OUTCOMES = 10**8
+MAX_PAIRWISE_STATES = 5000
+
+_REDUCE = "use fewer `cells`, narrower integer ranges or fewer actions"
+
+
+def require_pairs_fit(cells: float, actions: float, limit: int = MAX_PAIRS) -> None:
+    if cells > MAX_CELLS or actions > MAX_ACTIONS or cells * actions > limit:
+        raise TooLargeError(
+            f"the model has {cells:,.0f} cells × {actions:,.0f} actions, and the limits are "
+            f"{MAX_CELLS:,} cells, {MAX_ACTIONS:,} actions and {limit:,} pairs; {_REDUCE}"
+        )
+
+
+def require_outcomes_fit(cells: float, actions: float, bins: float, own_bins: float) -> None:
+    """`own_bins` adds up, over the equations and the cost, the bins that each one reads."""
+    pairs = cells * actions
+    if pairs * bins > MAX_OUTCOMES or pairs * own_bins > MAX_STORED_OUTCOMES or bins > 10**6:
+        raise TooLargeError(
+            f"the model has {cells:,.0f} cells × {actions:,.0f} actions × {bins:,.0f} bins of "
+            f"noise, of which {pairs * own_bins:,.0f} outcomes must be stored; the limits are "
+            f"{MAX_OUTCOMES:,} outcomes, {MAX_STORED_OUTCOMES:,} stored and 1,000,000 bins; "
+            f"{_REDUCE}, or fewer noise values"
+        )

@@ -1,0 +1,181 @@
+"""Choosing a recipe, from the declarations and the number of samples alone."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
+from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
+from wmdp_engine.trusted.documents.recipe import Recipe
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import DATA, EARLIER_POLICY, Samples, Tables
+from wmdp_engine.trusted.models.dynamics.build import is_log
+from wmdp_engine.trusted.models.dynamics.regression import logged_equations
+from wmdp_engine.trusted.models.logs.build import MEAN_COSTS, NEXT_STATES, logged_cost
+from wmdp_engine.trusted.models.logs.grids import log_grids
+from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
+from wmdp_engine.trusted.models.supplied import earlier_policy
+from wmdp_engine.trusted.noise.known import KnownLaw
+from wmdp_engine.trusted.noise.sampled import FEW_VALUES, takes_few_values
+from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
+
+Edges = dict[str, list[float]]
+
+# Outcomes in one sweep, by the number of continuous state variables.
+OUTCOMES = {0: 2e7, 1: 1.5e6, 2: 1.2e8, 3: 2e8, 4: 2e8}
+# The least and the most cells of each axis.
+CELLS = {1: (200, 1024), 2: (40, 200), 3: (12, 40), 4: (6, 16)}
+MOST_BINS, LEAST_BINS = 200, 8
+
+
+def choose(problem: Problem, tables: Tables) -> Recipe:
+    model, samples = problem.model, tables.get(DATA, Samples({}))
+    if isinstance(model, Finite):
+        return Recipe()
+    if isinstance(model, Transitions):
+        statements = [NEXT_STATES, MEAN_COSTS] if logged_cost(model) else [NEXT_STATES]
+        return Recipe(edges=_log_edges(model, samples.total), shares=_shares(problem, statements))
+    earlier = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
+    return _dynamics_recipe(problem, model, samples, {a["name"]: a.get("edges") for a in earlier})
+
+
+def _dynamics_recipe(
+    problem: Problem, model: Dynamics, samples: Samples, earlier: Mapping[str, list[float] | None]
+) -> Recipe:
+    edges, wanted = _resolution(model, _fixed_edges(model, earlier), samples.total)
+    ranks, cuts, ridge, statements = {}, {}, {}, []
+    bins: dict[str, int] = {}
+    for group in noise_groups(model):
+        first, kind = group[0], kind_of(group)
+        if kind == "known":
+            cuts[first.name] = KnownLaw.of(first).cuts(wanted[first.name]).tolist()
+            continue
+        statements.append(statement_of(group))
+        if kind == "ranks":
+            # A residual has two ends, and so makes two bins.
+            count = wanted[first.name] // (2 if is_log(model, samples) else 1)
+            ranks[first.name] = _ranks(samples.total, count)
+        else:
+            bins |= {variable.name: wanted[variable.name] for variable in group}
+    for equation in logged_equations(model) if is_log(model, samples) else ():
+        if equation.unknowns:
+            statements.append(equation.statement)
+            low, high = next(state.span for state in model.state if state.name == equation.state)
+            scale = max(equation.noise_scale, equation.error, 1e-4 * (high - low), 1e-30)
+            ridge[equation.state] = (min(scale, 1e50) / 3) ** 2 / len(equation.unknowns)
+    shares = _shares(problem, statements)
+    return Recipe(edges=edges, ranks=ranks, bins=bins, cuts=cuts, ridge=ridge, shares=shares)
+
+
+def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> Edges:
+    """The user's `cells`, or those of an earlier policy, on which it is certified most tightly."""
+    edges = {}
+    for state in model.state:
+        kept = earlier.get(state.name)
+        if state.cells:
+            edges[state.name] = even_edges(state, state.cells).tolist()
+        elif state.continuous and kept and (kept[0], kept[-1]) == state.span:
+            edges[state.name] = kept
+    return edges
+
+
+def _resolution(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
+    """The cells of the other states and the bins of each noise, within one sweep's budget."""
+    free = [state for state in model.state if state.continuous and state.name not in edges]
+    dimensions = sum(state.continuous for state in model.state)
+    fixed = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
+    wanted = {v.name: _wanted_bins(v, group, n) for group in noise_groups(model) for v in group}
+    # Integers share bins only where one for each would not fit.
+    crowded = fixed * math.prod(wanted.values()) > MAX_STORED_OUTCOMES / (len(model.state) + 1)
+    adjustable = [
+        v.name for v in model.noise if not (v.values or (takes_few_values(v) and not crowded))
+    ]
+    room = OUTCOMES[dimensions] / fixed / _effort(model, dimensions)
+    room /= math.prod(size for name, size in wanted.items() if name not in adjustable)
+    least, most = (each ** len(free) for each in CELLS.get(dimensions, (1, 1)))
+    if adjustable:
+        if dimensions > 1:
+            # Cells and bins blur alike, so they share what room there is.
+            bins = room ** (1 / (len(adjustable) + len(free))) / (2.5 if free else 1)
+            bins = bins if free else min(bins, 2 * max(map(len, edges.values())))
+        else:
+            bins = (room / least) ** (1 / len(adjustable))
+        bins = max(bins, LEAST_BINS if len(adjustable) > 1 else min(64, 3e7 / fixed), 4)
+        wanted |= {name: min(wanted[name], int(bins)) for name in adjustable}
+    if free:
+        room /= math.prod(wanted[name] for name in adjustable)
+        affordable = room * max(OUTCOMES.values()) / OUTCOMES[dimensions]
+        cells = min(max(room, min(least, affordable)), most, MAX_PAIRS / fixed)
+        edges = edges | _even_grid(free, cells)
+    return edges, wanted
+
+
+def _effort(model: Dynamics, dimensions: int) -> int:
+    """An outcome costs more in a ball, and far more if every joint bin must be stored."""
+    noise = {variable.name for variable in model.noise}
+    expressions = filter(None, [cost_expression(model), *next_expressions(model).values()])
+    joint = not model.independent_noise or any(len(e.names & noise) > 1 for e in expressions)
+    if joint and len(noise) > 1 and dimensions != 1:
+        return 12
+    return 2 if any(variable.radius for variable in model.noise) else 1
+
+
+def _wanted_bins(variable: NoiseVariable, group: Sequence[NoiseVariable], n: int) -> int:
+    if variable.values or (
+        variable.count <= FEW_VALUES and (len(group) == 1 or variable.count <= 64)
+    ):
+        return int(variable.count)
+    if variable.distribution:
+        return MOST_BINS * 3 // 4 if variable.radius else 2 * MOST_BINS
+    if len(group) > 1:
+        return int(np.clip(1.5 * n ** (1 / (len(group) + 2)), 2, 32))
+    return int(np.clip(3 * math.sqrt(n), 2 * LEAST_BINS, MOST_BINS))
+
+
+def _ranks(n: int, count: int) -> list[int]:
+    """Denser in the tails, where a band is narrowest."""
+    levels = np.sin(np.linspace(0, np.pi / 2, max(count, 2))) ** 2
+    ranks = np.arange(1, n + 1) if n <= count else 1 + np.round(levels * (n - 1))
+    return [int(rank) for rank in np.unique(ranks)]
+
+
+def _even_grid(states: Sequence[StateVariable], cells: float) -> Edges:
+    """About this many cells, about as wide in the metric on every axis."""
+    widths = {s.name: s.weight * (s.span[1] - s.span[0]) for s in states}
+    typical = math.prod(width ** (1 / len(states)) for width in widths.values())
+    # Users seldom set `weight`, so units alone must not starve an axis.
+    ratios = {name: min(max(width / typical, 0.5), 2.0) for name, width in widths.items()}
+    side = (cells / math.prod(ratios.values())) ** (1 / len(states))
+    return {s.name: even_edges(s, _round_count(side * ratios[s.name])).tolist() for s in states}
+
+
+def _round_count(most: float) -> int:
+    """A count with many divisors, so that edges fall on the round numbers where rules change."""
+    step = next((step for step in (40, 20, 4, 2) if most >= 5 * step), 1)
+    return max(1, int(most * (1 + 1e-9)) // step * step)
+
+
+def _log_edges(model: Transitions, n: int) -> Edges:
+    dimensions, discrete = sum(state.continuous for state in model.state), _discrete_pairs(model)
+    # The power balances the grid's part against the data's, and the factor is measured.
+    factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(dimensions, 1)
+    side = factor * (n / discrete) ** (1 / (dimensions + 2))
+    wanted = side**dimensions
+
+    def misfit(edges: Edges) -> float:
+        cells = math.prod(len(each) - 1 for each in edges.values())
+        return math.inf if cells * discrete > MAX_PAIRS else abs(math.log(cells / wanted))
+
+    return min(log_grids(model), key=misfit)
+
+
+def _discrete_pairs(model: Dynamics | Transitions) -> float:
+    states = (state.count for state in model.state if not state.continuous)
+    return math.prod(states) * math.prod(action.count for action in model.action)
+
+
+def _shares(problem: Problem, statements: Sequence[str]) -> dict[str, float]:
+    """Equal shares, a hair under α in all."""
+    return {name: problem.alpha / len(statements) * (1 - 1e-12) for name in statements}

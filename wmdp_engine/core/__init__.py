@@ -1,1 +1,0 @@
-"""The types that every stage of the pipeline shares."""

@@ -1,1 +1,0 @@
-"""From a problem and its data to an Abstraction."""

@@ -1,0 +1,1 @@
+"""All that a bound rests on."""

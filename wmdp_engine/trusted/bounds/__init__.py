@@ -1,0 +1,1 @@
+"""From an Abstraction and a Witness to guaranteed numbers."""

@@ -1,0 +1,144 @@
+"""The operator of the `paired` bound, on a list of kept pairs of states.
+
+    (T R)(x, y) = max over b of upper E_w[ c(x, π(x), w) − c(y, b, w) + β·R(x′, y′) ]
+
+States at which π makes the same move share their row of R, which is kept under the first of them.
+A branch is a move of π beside a move of the rival, evaluated once for all pairs that have it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.models.abstraction import Backups, Coupling, Side
+from wmdp_engine.trusted.space.boxes import distinct
+
+# A step whose successors are enclosed more loosely than this many pairs is never kept.
+MOST_SUCCESSORS = 256
+
+
+@dataclass(frozen=True)
+class Race:
+    """A policy against the actions that its rival may take."""
+
+    coupling: Coupling
+    policy: Indices
+    rival: Mask
+
+    @property
+    def cells(self) -> int:
+        return self.policy.size
+
+    @cached_property
+    def own_moves(self) -> Indices:
+        return np.asarray(
+            self.coupling.moves.reshape(self.rival.shape)[np.arange(self.cells), self.policy]
+        )
+
+    @cached_property
+    def leaders(self) -> Indices:
+        _, first, inverse = np.unique(self.own_moves, return_index=True, return_inverse=True)
+        return np.asarray(first[inverse])
+
+    def key(self, x: Indices, y: Indices) -> Indices:
+        return np.asarray(self.leaders[x] * self.cells + y)
+
+    @property
+    def diagonal(self) -> Indices:
+        return self.key(np.arange(self.cells), np.arange(self.cells))
+
+    def branches(self, pairs: Indices) -> tuple[Indices, Indices]:
+        """The distinct branches, and each pair's for each action (−1 where the rival has none)."""
+        (x, y), count = np.divmod(pairs, self.cells), self.coupling.classes.size
+        own, rank = np.unique(self.own_moves, return_inverse=True)
+        keys = rank[x, None] * count + self.coupling.moves.reshape(self.rival.shape)[y]
+        found, inverse = distinct(keys[self.rival[y]], own.size * count)
+        choices = np.full(keys.shape, -1, np.int32)
+        choices[self.rival[y]] = inverse
+        return own[found // count] * count + found % count, choices
+
+    def steps(self, branches: Indices) -> "Steps":
+        coupling, boxes = self.coupling, self.coupling.boxes
+        own, other = np.divmod(branches, coupling.classes.size)
+        # A row beside itself ends in the same state, wherever in its box that is.
+        together = (own == other) & coupling.single[own]
+        theirs = np.where(together, boxes.size, coupling.successors.take(other, axis=1))
+        keys = coupling.successors.take(own, axis=1).astype(np.int64) * (boxes.size + 1) + theirs
+        found, entries = distinct(keys, boxes.size * (boxes.size + 1))
+        first, second = np.divmod(found, boxes.size + 1)
+        same = second == boxes.size
+        second = np.where(same, first, second)
+        across = np.where(same, 1, boxes.volumes(second))
+        sizes = boxes.volumes(first) * across
+        loose = sizes > MOST_SUCCESSORS
+        sizes = np.where(loose, 1, sizes)
+        owner, starts = np.repeat(np.arange(found.size), sizes), np.cumsum(sizes) - sizes
+        ranks = np.divmod(np.arange(owner.size) - starts[owner], across[owner])
+        x = boxes.member(first[owner], ranks[0])
+        y = np.where(same[owner], x, boxes.member(second[owner], ranks[1]))
+        return Steps(own, other, together, entries, first, second, loose, starts, x, y)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Where some branches lead: `entries` (bins × branches) names a pair of boxes."""
+
+    own: Indices
+    other: Indices
+    together: Mask
+    entries: Indices
+    first: Indices
+    second: Indices
+    loose: Mask
+    starts: Indices
+    """Where the states of each pair of boxes begin in `x` and `y`."""
+    x: Indices
+    y: Indices
+
+
+class PairGraph:
+    """`fallback` holds a checked upper bound on π's cost and a lower one on the rival's."""
+
+    def __init__(self, race: Race, pairs: Indices, fallback: tuple[Vector, Vector] | None) -> None:
+        coupling = race.coupling
+        branches, self.choices = race.branches(pairs)
+        steps = race.steps(branches)
+        cost = coupling.cost_high.take(steps.own, axis=1) - coupling.cost_low.take(
+            steps.other, axis=1
+        )
+        cost[:, steps.together] = 0.0
+        self._backups: Backups = coupling.expectation(
+            cost, steps.entries, coupling.classes[steps.own]
+        )
+        keys = race.key(steps.x, steps.y)
+        self._at = np.minimum(np.searchsorted(pairs, keys), pairs.size - 1)
+        self._kept = pairs[self._at] == keys
+        self._kept[steps.starts[steps.loose]] = False
+        self._starts = steps.starts if steps.starts.size < keys.size else None
+        self.closed = bool(self._kept.all())
+        """Whether no step leaves the kept pairs."""
+        self._fixed = np.full(keys.size, np.inf)
+        if fallback is not None and not self.closed:
+            upper, lower = fallback
+            self._fixed = upper[steps.x] - lower[steps.y]
+            widest = (
+                coupling.boxes.maxima(upper)[steps.first]
+                + coupling.boxes.maxima(-lower)[steps.second]
+            )
+            self._fixed[steps.starts[steps.loose]] = widest[steps.loose]
+            self._fixed = np.nextafter(self._fixed, np.inf)
+
+    @property
+    def row_work(self) -> float:
+        return self._backups.row_work
+
+    def q(self, values: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        """The one-step bound of each branch."""
+        ahead = values[self._at]
+        if not self.closed:
+            ahead = np.where(self._kept, ahead, self._fixed)
+        if self._starts is not None:
+            ahead = np.maximum.reduceat(ahead, self._starts)
+        return self._backups.q(ahead, side, rows)

@@ -1,0 +1,1 @@
+"""What a bundle holds: the problem, its data, the recipe, the policy and the certificate."""

@@ -1,0 +1,201 @@
+"""The three kinds of model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from wmdp_engine.trusted.documents.parts import (
+    ActionVariable,
+    Constants,
+    Data,
+    Flag,
+    Formula,
+    Label,
+    Name,
+    NoiseVariable,
+    NonNegative,
+    Number,
+    StateVariable,
+    Strict,
+    Variable,
+)
+
+MAX_VARIABLES = 8
+MAX_CONTINUOUS_STATES = 4
+
+Payoffs = list[list[Number | list[Number | None] | None]]
+PerPair = NonNegative | list[list[NonNegative | None]]
+
+
+class FiniteKernel(Strict):
+    """Transitions and costs, as arrays or as a table."""
+
+    transitions: list[list[list[Number]]] | None = None
+    layout: Literal["state-action-next", "action-state-next"] | None = None
+    costs: Payoffs | None = None
+    """`[state][action]`, or in the shape of `transitions`. Null marks an unavailable action."""
+    rewards: Payoffs | None = None
+    table: Data | None = None
+    """Columns `state, action, next_state, probability`, and `cost` or `reward`."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        self._exactly_one("transitions", "table")
+        if self.table is not None:
+            if extra := self._given("layout", "costs", "rewards"):
+                raise ValueError(f"a `table` holds the whole model, so remove `{extra[0]}`")
+            return self
+        if self.layout is None:
+            raise ValueError(
+                "`transitions` needs a `layout`: 'state-action-next' or 'action-state-next'"
+            )
+        self._exactly_one("costs", "rewards")
+        return self
+
+
+class Uncertainty(Strict):
+    """How far the truth may be from the model: a number, or one for each `[state][action]`."""
+
+    kernel_radius: PerPair = 0.0
+    cost_error: PerPair = 0.0
+
+
+class Finite(FiniteKernel):
+    """The model is given."""
+
+    type: Literal["finite"]
+    states: list[Label] | None = None
+    actions: list[Label] | None = None
+    terminal: list[Label] = []
+    """The states at which costs stop."""
+    coordinates: list[list[Number] | Number] | None = None
+    metric: Literal["l1", "l2", "linf"] = "l1"
+    distances: list[list[NonNegative]] | None = None
+    uncertainty: Uncertainty | None = None
+    reference: FiniteKernel | None = None
+    """The true model."""
+
+    @model_validator(mode="after")
+    def _no_conflict(self) -> Self:
+        self._at_most_one("coordinates", "distances")
+        self._at_most_one("uncertainty", "reference")
+        for field, labels in (("states", self.states), ("actions", self.actions)):
+            if labels and len(set(labels)) < len(labels):
+                raise ValueError(f"`{field}` lists a name twice; list each once")
+        return self
+
+
+class _Variables(Strict):
+    state: Annotated[list[StateVariable], Field(min_length=1, max_length=MAX_VARIABLES)]
+    action: Annotated[list[ActionVariable], Field(min_length=1, max_length=MAX_VARIABLES)]
+    allowed: Formula | None = None
+    """Which actions a state allows."""
+    constants: Constants = {}
+    data: Data | None = None
+
+    def _check_variables(self, others: Sequence[Variable] = ()) -> None:
+        self._exactly_one("cost", "reward")
+        names = [v.name for v in (*self.state, *self.action, *others)] + list(self.constants)
+        for name, uses in Counter(names).items():
+            if uses > 1:
+                raise ValueError(f"the name '{name}' is declared twice; rename one")
+        if clash := {f"next_{variable.name}" for variable in self.state} & set(names):
+            raise ValueError(f"the name '{min(clash)}' is kept for a log's next state; rename it")
+        if sum(variable.continuous for variable in self.state) > MAX_CONTINUOUS_STATES:
+            raise ValueError(f"at most {MAX_CONTINUOUS_STATES} state variables may be continuous")
+
+
+class Dynamics(_Variables):
+    """The equations are given, and the noise is learned."""
+
+    type: Literal["dynamics"]
+    noise: Annotated[list[NoiseVariable], Field(max_length=MAX_VARIABLES)] = []
+    next: dict[Name, Formula]
+    """State name → its next value, which saturates at the variable's range."""
+    cost: Formula | None = None
+    reward: Formula | None = None
+    independent_noise: Flag = False
+    unknowns: Annotated[list[Variable], Field(max_length=32)] = []
+    """Parameters that enter `next` linearly, fitted from a transition log."""
+    model_error: dict[Name, NonNegative] | list[NonNegative] | NonNegative | None = None
+    """For each state variable, how far its true next value may be from `next`."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self._check_variables([*self.noise, *self.unknowns])
+        states = {variable.name: variable for variable in self.state}
+        if set(self.next) != set(states):
+            odd = sorted(set(self.next) ^ set(states))[0]
+            raise ValueError(f"`next` needs one entry for each state variable; see '{odd}'")
+        for noise in self.noise:
+            if noise.given and (noise.given not in states or states[noise.given].continuous):
+                raise ValueError(f"`given` of '{noise.name}' must name a discrete state variable")
+        for unknown in self.unknowns:
+            if not unknown.continuous:
+                raise ValueError(f"unknown '{unknown.name}' needs a continuous `min` and `max`")
+        if isinstance(self.model_error, list) and len(self.model_error) != len(states):
+            raise ValueError("`model_error` needs one bound for each state variable")
+        for name, error in self.model_errors.items():
+            if name not in states or (error and states[name].names):
+                raise ValueError(f"`model_error` of '{name}' needs a numeric state of that name")
+        return self
+
+    @property
+    def model_errors(self) -> dict[str, float]:
+        names, errors = [variable.name for variable in self.state], self.model_error
+        if isinstance(errors, list):
+            return dict(zip(names, errors, strict=True))
+        if isinstance(errors, dict):
+            return dict.fromkeys(names, 0.0) | errors
+        return dict.fromkeys(names, errors or 0.0)
+
+    @property
+    def sampled_noise(self) -> list[NoiseVariable]:
+        return [noise for noise in self.noise if noise.distribution is None]
+
+
+class LoggedCost(Strict):
+    """A column of the log, with the range that it can ever take."""
+
+    column: Name
+    min: Number
+    max: Number
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("`min` must be below `max`")
+        return self
+
+
+class Lipschitz(Strict):
+    """In the state, under the weighted ℓ1 metric."""
+
+    cost: NonNegative
+    kernel: NonNegative
+
+
+class Minorization(Strict):
+    constant: Annotated[float, Field(strict=True, gt=0, le=1)]
+    smallest_probability: Annotated[float, Field(strict=True, gt=0, le=1)]
+
+
+class Transitions(_Variables):
+    """Only a log is given."""
+
+    type: Literal["transitions"]
+    cost: Formula | LoggedCost | None = None
+    reward: Formula | LoggedCost | None = None
+    lipschitz: Lipschitz | None = None
+    minorization: Minorization | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self._check_variables()
+        if self.lipschitz is None and any(variable.continuous for variable in self.state):
+            raise ValueError(
+                'a log of continuous states needs `lipschitz`: {"cost": K_c, "kernel": K_T}'
+            )
+        return self

@@ -1,0 +1,121 @@
+"""Lipschitz constants, proved by interval arithmetic.
+
+Each step carries, beside its range, an interval that holds (f(b) − f(a)) / (b − a) for any two
+values a ≠ b of one variable in the closed box at which f is defined, the other variables being
+held anywhere in theirs. A step that can jump has the whole line.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.expressions import functions
+from wmdp_engine.trusted.expressions import intervals as iv
+from wmdp_engine.trusted.expressions.enclosure import Interval, enclose_step
+from wmdp_engine.trusted.expressions.intervals import Range
+from wmdp_engine.trusted.expressions.program import Expression, Step, in_blocks
+
+_ZERO, _ONE, _TWO = iv.number(0), iv.number(1), iv.number(2)
+_ANY = Range(np.array([-math.inf]), np.array([math.inf]))
+
+
+class _Sloped(NamedTuple):
+    value: Range
+    slope: Range
+
+
+def slope(expression: Expression, env: Mapping[str, Interval], name: str) -> Vector:
+    """An upper bound on the Lipschitz constant in `name` over each closed box.
+
+    It is ∞ where the expression can jump, or is undefined throughout the box.
+    """
+
+    def compute(block: dict[str, list[Vector]]) -> list[Vector]:
+        def apply(step: Step, args: list[_Sloped]) -> _Sloped:
+            if step.op == "name":
+                return _Sloped(
+                    iv.between(*block[step.value]), _ONE if step.value == name else _ZERO
+                )
+            value = enclose_step(step, [arg.value for arg in args])
+            if all(arg.slope is _ZERO for arg in args):
+                return _Sloped(value, _ZERO)
+            found = _slope_of(step.op, value, args)
+            # A slope that could not be found must not pass for an undefined branch.
+            return _Sloped(value, _unless(np.isnan(found.lo) | np.isnan(found.hi), found))
+
+        result = expression.run(apply)
+        return [np.where(np.isnan(result.value.lo), np.inf, iv.absolute(result.slope).hi)]
+
+    return in_blocks(compute, {used: env[used] for used in expression.names})[0]
+
+
+def _slope_of(op: str, value: Range, args: list[_Sloped]) -> Range:
+    (a, da), (b, db) = args[0], args[-1]
+    match op:
+        case "+":
+            return iv.add(da, db)
+        case "-":
+            return iv.subtract(da, db)
+        case "negative":
+            return iv.negative(da)
+        case "*":
+            return iv.add(iv.multiply(da, b), iv.multiply(a, db))
+        case "/":
+            return iv.divide(iv.subtract(da, iv.multiply(value, db)), b)
+        case "^":
+            return _power(value, *args)
+        case "abs":
+            return _either(a.lo >= 0, a.hi <= 0, da, iv.negative(da))
+        case "min":
+            return _either(a.hi <= b.lo, b.hi <= a.lo, da, db)
+        case "max":
+            return _either(a.lo >= b.hi, b.lo >= a.hi, da, db)
+        case "if":
+            holds, fails = iv.branches(a)
+            return _unless(~(holds | fails) & _moves(da), _either(holds, fails, args[1].slope, db))
+        case "mod":
+            periods = iv.periods(a, b)
+            wraps = (periods.lo != periods.hi) & (_moves(da) | _moves(db))
+            return _unless(wraps, iv.subtract(da, iv.multiply(periods, db)))
+        case "sqrt":
+            return iv.divide(da, iv.multiply(_TWO, value))
+        case "exp":
+            return iv.multiply(value, da)
+        case "log":
+            return iv.divide(da, a)
+        case "sin":
+            return iv.multiply(functions.cos(a), da)
+        case "cos":
+            return iv.multiply(iv.negative(functions.sin(a)), da)
+        case "tanh":
+            return iv.multiply(iv.subtract(_ONE, functions.power(value, _TWO)), da)
+    # Comparisons, rounding and list entries are flat between their jumps.
+    return _unless((value.lo != value.hi) & (_moves(da) | _moves(db)), _ZERO)
+
+
+def _power(value: Range, base: _Sloped, exponent: _Sloped) -> Range:
+    (a, da), (b, db) = base, exponent
+    through_base = iv.multiply(b, functions.power(a, iv.subtract(b, _ONE)))
+    # Across a pole the function is not the integral of its derivative.
+    through_base = _unless((a.lo <= 0) & (a.hi >= 0) & (b.lo < 0), through_base)
+    if db is _ZERO:
+        return iv.multiply(through_base, da)
+    # The mean value lies between two points where the power is defined, so it needs a > 0.
+    through_exponent = _unless(a.lo <= 0, iv.multiply(value, functions.log(a)))
+    return iv.add(iv.multiply(through_base, da), iv.multiply(through_exponent, db))
+
+
+def _moves(slope: Range) -> Mask:
+    mask: Mask = (slope.lo != 0) | (slope.hi != 0)
+    return mask
+
+
+def _unless(jumps: Mask, slope: Range) -> Range:
+    return iv.select(jumps, _ANY, slope) if jumps.any() else slope
+
+
+def _either(only_first: Mask, only_second: Mask, first: Range, second: Range) -> Range:
+    return iv.select(only_first, first, iv.select(only_second, second, iv.hull(first, second)))

@@ -1,0 +1,1 @@
+"""From a problem, its data and a recipe to an Abstraction."""

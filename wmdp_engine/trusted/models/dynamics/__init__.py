@@ -1,0 +1,1 @@
+"""Known equations, with noise that is sampled or declared."""

@@ -1,0 +1,102 @@
+"""Backups of the form: the extreme expectation, over a set of noise laws, of cost + β·v(next)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.models.abstraction import Side, rounding_slack
+from wmdp_engine.trusted.noise.whole import Noise
+from wmdp_engine.trusted.parallel import compiled, in_threads
+
+CHUNK_ENTRIES = 2**16
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """In joint bin j, a row costs `cost[cost_bins[j], row]`, and its next state lies in the box
+    numbered Σₖ `terms[term_bins[k, j], row]`. So each array has only the bins that it depends on.
+    """
+
+    noise: Noise
+    discount: float
+    maxima: Callable[[Vector], Vector]
+    """The largest entry of a vector in each box."""
+    terms: Indices
+    term_bins: Indices
+    cost_low: Vector
+    cost_high: Vector
+    cost_bins: Indices
+    classes: Indices
+
+    @property
+    def row_work(self) -> float:
+        return self.cost_bins.size * self.noise.effort
+
+    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        rows = np.arange(self.classes.size) if rows is None else rows.astype(np.int64, copy=False)
+        table = self.discount * self.maxima(side * v)
+        cost = self.cost_high if side is Side.UPPER else self.cost_low
+        result = np.empty(rows.size)
+
+        def fill(chunk: tuple[int, Indices | slice]) -> None:
+            joint_class, places = chunk
+            arrays = table, self.terms, self.term_bins, cost, self.cost_bins
+            g = _outcomes(*arrays, float(side), rows[places])
+            result[places] = self.noise.upper(g, joint_class)
+
+        in_threads(fill, list(self._chunks(rows)))
+        return side * (result + rounding_slack(self.noise.terms, self._cost_size[rows], v))
+
+    def _chunks(self, rows: Indices) -> Iterator[tuple[int, Indices | slice]]:
+        """Rows of one class, few enough that their outcomes stay in the processor's cache."""
+        width = max(32, CHUNK_ENTRIES // self.cost_bins.size)
+        if not self._has_classes:
+            yield from ((0, slice(start, start + width)) for start in range(0, rows.size, width))
+            return
+        order = np.argsort(self.classes[rows], kind="stable")
+        found, starts = np.unique(self.classes[rows[order]], return_index=True)
+        for joint_class, members in zip(found, np.split(order, starts[1:]), strict=False):
+            for start in range(0, members.size, width):
+                yield int(joint_class), members[start : start + width]
+
+    @cached_property
+    def _has_classes(self) -> bool:
+        return bool(self.classes.any())
+
+    @cached_property
+    def _cost_size(self) -> Vector:
+        return np.asarray(np.maximum(-self.cost_low.min(axis=0), self.cost_high.max(axis=0)))
+
+
+@compiled
+def _outcomes(
+    table: Vector,
+    terms: Indices,
+    term_bins: Indices,
+    cost: Vector,
+    cost_bins: Indices,
+    sign: float,
+    rows: Indices,
+) -> Vector:
+    count, at = rows.size, rows.astype(np.uint64)
+    own_terms, own_cost = np.empty((len(terms), count), np.uint32), np.empty((len(cost), count))
+    for j in range(len(terms)):
+        for c in range(count):
+            own_terms[j, c] = terms[j, at[c]]
+    for j in range(len(cost)):
+        for c in range(count):
+            own_cost[j, c] = sign * cost[j, at[c]]
+    g, boxes = np.empty((cost_bins.size, count)), np.empty(count, np.uint32)
+    for j in range(cost_bins.size):
+        boxes[:] = 0
+        for k in range(len(term_bins)):
+            term = own_terms[term_bins[k, j]]
+            for c in range(count):
+                boxes[c] += term[c]
+        paid, out = own_cost[cost_bins[j]], g[j]
+        for c in range(count):
+            out[c] = paid[c] + table[boxes[c]]
+    return g

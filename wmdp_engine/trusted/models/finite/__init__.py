@@ -1,0 +1,1 @@
+"""A finite model that is given."""

@@ -1,0 +1,265 @@
+"""Reading a finite model's arrays or table, with refusals that name the state and action."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wmdp_engine.choosing.limits import MAX_FINITE_PAIRS, require_pairs_fit
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.documents.certificate import Scalar
+from wmdp_engine.trusted.documents.models import Finite, FiniteKernel
+from wmdp_engine.trusted.documents.samples import Samples
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.finite_model import FiniteModel
+
+RESCALE_WITHIN = 1e-4
+WARN_BEYOND = 1e-9
+
+
+@dataclass(frozen=True)
+class Names:
+    states: Sequence[Scalar]
+    actions: Sequence[Scalar]
+    terminal: Mask
+
+    def pair(self, row: int) -> str:
+        state, action = divmod(int(row), len(self.actions))
+        return f"state {self.states[state]!r}, action {self.actions[action]!r}"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    model: FiniteModel
+    successor_costs: sparse.csr_array | None
+    """The listed cost of each transition, if costs depend on the next state."""
+    cost_size: Vector
+    """The largest size of a cost in each row."""
+    entries: Indices
+    """How many transitions each row listed."""
+    maximise: bool
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """Transitions as they were listed."""
+
+    row: Indices
+    target: Indices
+    chance: Vector
+    cost: Vector
+    available: Mask
+
+
+def names_of(model: Finite, table: Samples | None) -> Names:
+    if table is None:
+        counts = _transitions(model, "model").shape[:2]
+        found = [range(count) for count in counts]
+        for field, labels, count in zip(
+            ("states", "actions"), (model.states, model.actions), counts, strict=True
+        ):
+            if labels is not None and len(labels) != count:
+                raise ProblemError(
+                    f"model.{field} has {len(labels)} names, but `transitions` has {count}; "
+                    "make them agree, and check `layout`"
+                )
+    states = model.states or (found[0] if table is None else _seen(table, "state", "next_state"))
+    actions = model.actions or (found[1] if table is None else _seen(table, "action"))
+    require_pairs_fit(len(states), len(actions), MAX_FINITE_PAIRS)
+    terminal = np.zeros(len(states), bool)
+    terminal[positions(model.terminal, states, "model.terminal", "state")] = True
+    return Names(states, actions, terminal)
+
+
+def positions(values: Any, labels: Sequence[Scalar], place: str, what: str) -> Indices:
+    """Where each value stands among the labels."""
+    if not len(values):
+        return np.zeros(0, np.int64)
+    counted = isinstance(values, np.ndarray) and isinstance(labels, range) and not labels.start
+    if counted and values.dtype.kind != "U" and (values == np.floor(values) % len(labels)).all():
+        return np.asarray(values, dtype=np.int64)
+    index: dict[Scalar, int] = {str(label): at for at, label in enumerate(labels)}
+    index |= {label: at for at, label in enumerate(labels)}
+    inverse = np.arange(len(values))
+    if isinstance(values, np.ndarray):
+        found, inverse = np.unique(values, return_inverse=True)
+        values = [_plain(value) for value in found.tolist()]
+    at = np.array([index.get(value, index.get(str(value), -1)) for value in values])
+    if at.min() < 0:
+        raise ProblemError(
+            f"{place}: the model has no {what} {values[int(at.argmin())]!r}; correct it, or add it "
+            "to the model"
+        )
+    return np.asarray(at[inverse])
+
+
+def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place: str) -> Kernel:
+    if table is None:
+        entries, maximise = _from_arrays(given, names, place), given.costs is None
+    else:
+        entries, maximise = _from_table(table, names, f"{place}.table"), "reward" in table.columns
+    states, actions = len(names.states), len(names.actions)
+    stopped = np.repeat(names.terminal, actions)
+    active = entries.available & ~stopped
+    live = slice(None) if active.all() else active[entries.row]
+    row, target, chance = entries.row[live], entries.target[live], entries.chance[live]
+    cost = -entries.cost[live] if maximise else entries.cost[live]
+    sums, warnings = _row_sums(row, chance, active, names, place)
+    if (stuck := ~(active.reshape(states, actions).any(axis=1) | names.terminal)).any():
+        raise ProblemError(
+            f"{place}: state {names.states[int(stuck.argmax())]!r} has no available action; "
+            "give it one, or list it in `terminal`"
+        )
+    chance = chance / sums[row]
+    shape, loops = (stopped.size, states), np.flatnonzero(stopped)
+    places = np.append(row, loops), np.append(target, loops // actions)
+    matrix = sparse.csr_array((np.append(chance, np.ones(loops.size)), places), shape=shape)
+    repeated = row.size + loops.size - matrix.nnz
+    if repeated:
+        warnings += (f"{place}: {repeated:,} repeated successors were added up",)
+    least, most = np.full(stopped.size, np.inf), np.full(stopped.size, -np.inf)
+    np.minimum.at(least, row, cost)
+    np.maximum.at(most, row, cost)
+    varies, successor_costs = least < most, None
+    costs = np.where(varies, np.bincount(row, chance * cost, stopped.size), least)
+    if varies.any():
+        successor_costs = _successor_costs(row, target, chance, cost, shape)
+    matrix.eliminate_zeros()
+    # A terminal state takes whatever the other states take, so that it does not look different.
+    usual = active.reshape(states, actions).any(axis=0) | ~active.any()
+    costs = np.where(names.terminal[:, None] & usual, 0.0, costs.reshape(states, actions))
+    size = np.where(active, np.maximum(-least, most), 0.0)
+    listed = np.bincount(row, minlength=stopped.size)
+    return Kernel(FiniteModel(matrix, costs), successor_costs, size, listed, maximise, warnings)
+
+
+def as_array(nested: Any, place: str, ranks: tuple[int, ...]) -> Vector:
+    """Null becomes NaN."""
+    try:
+        array = np.array(nested, dtype=float)
+    except ValueError:
+        raise ProblemError(f"{_ragged(nested, place)}; give every row the same length") from None
+    if array.ndim not in ranks or not array.size:
+        raise ProblemError(f"{place} must be a full array of {' or '.join(map(str, ranks))} levels")
+    return array
+
+
+def _ragged(nested: Any, place: str) -> str:
+    level = [(place, nested)]
+    while level:
+        sizes = [len(item) if isinstance(item, list) else None for _, item in level]
+        for (name, _), size in zip(level, sizes, strict=True):
+            if size != sizes[0]:
+                told = [
+                    "is a single entry" if n is None else f"has {n} entries"
+                    for n in (size, sizes[0])
+                ]
+                return f"{name} {told[0]}, but {level[0][0]} {told[1]}"
+        level = [
+            (f"{name}[{i}]", x) for name, item in level if sizes[0] for i, x in enumerate(item)
+        ]
+    return f"{place} is ragged"
+
+
+def _transitions(given: FiniteKernel, place: str) -> Vector:
+    array = as_array(given.transitions, f"{place}.transitions", (3,))
+    ordered = array if given.layout == "state-action-next" else array.swapaxes(0, 1)
+    if ordered.shape[0] != ordered.shape[2]:
+        raise ProblemError(
+            f"{place}.transitions has shape {array.shape}, so under `layout` '{given.layout}' "
+            f"{ordered.shape[0]} states lead to {ordered.shape[2]}; check `layout` and the rows"
+        )
+    return ordered
+
+
+def _from_arrays(given: FiniteKernel, names: Names, place: str) -> _Entries:
+    chances = _transitions(given, place)
+    shape = len(names.states), len(names.actions), len(names.states)
+    if chances.shape != shape:
+        raise ProblemError(f"{place}.transitions must have the model's states and actions, {shape}")
+    field = "rewards" if given.costs is None else "costs"
+    nested = getattr(given, field)
+    if any(isinstance(entry, list) for line in nested for entry in line):
+        nested = [[[None] * shape[0] if e is None else e for e in line] for line in nested]
+    costs = as_array(nested, f"{place}.{field}", (2, 3))
+    if costs.ndim == 3 and given.layout == "action-state-next":
+        costs = costs.swapaxes(0, 1)
+    if costs.shape != shape[: costs.ndim]:
+        raise ProblemError(
+            f"{place}.{field} must be [state][action], which is {shape[0]} × {shape[1]}, or have "
+            "the shape of `transitions`"
+        )
+    chances, costs = chances.reshape(-1, shape[0]), costs.reshape(shape[0] * shape[1], -1)
+    listed = ~np.isnan(costs)
+    available = np.asarray(listed.any(axis=1))
+    missing = (~listed & (chances != 0)).any(axis=1) & available
+    if (missing := missing & ~np.repeat(names.terminal, shape[1])).any():
+        raise ProblemError(
+            f"{place}.{field}: {names.pair(int(missing.argmax()))} has a null for a next state "
+            "that it can reach; give a number, or make the whole pair null"
+        )
+    row, target = np.nonzero(listed if costs.shape == chances.shape else listed & (chances != 0))
+    cost = np.broadcast_to(costs, chances.shape)[row, target]
+    return _Entries(row, target, chances[row, target], cost, available)
+
+
+def _from_table(table: Samples, names: Names, place: str) -> _Entries:
+    columns = table.columns
+    state, target = (
+        positions(columns[c], names.states, place, "state") for c in ("state", "next_state")
+    )
+    row = state * len(names.actions) + positions(columns["action"], names.actions, place, "action")
+    available = np.zeros(len(names.states) * len(names.actions), bool)
+    available[row] = True
+    chance = (
+        columns["probability"] if table.repeats is None else columns["probability"] * table.repeats
+    )
+    return _Entries(
+        row, target, chance, columns["reward" if "reward" in columns else "cost"], available
+    )
+
+
+def _row_sums(
+    row: Indices, chance: Vector, active: Mask, names: Names, place: str
+) -> tuple[Vector, tuple[str, ...]]:
+    if (chance < 0).any():
+        raise ProblemError(
+            f"{place}: {names.pair(row[chance.argmin()])} has the probability {chance.min():.10g}; "
+            "make it 0 or more"
+        )
+    sums = np.bincount(row, chance, active.size)
+    off = np.where(active, np.abs(sums - 1), 0.0)
+    worst = f"{names.pair(int(off.argmax()))} sum to {sums[off.argmax()]:.10g}"
+    if off.max() > RESCALE_WITHIN * (1 + 1e-9):
+        raise ProblemError(
+            f"{place}: the probabilities of {worst}; make them sum to 1, or remove the pair"
+        )
+    if rescaled := int((off > WARN_BEYOND).sum()):
+        return sums, (f"{place}: {rescaled:,} rows were rescaled to sum to 1; those of {worst}",)
+    return sums, ()
+
+
+def _successor_costs(
+    row: Indices, target: Indices, chance: Vector, cost: Vector, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """Zeros stay listed. A repeated successor costs its weighted mean."""
+    weight = np.maximum(chance, 1e-150)
+    total = sparse.csr_array((weight * cost, (row, target)), shape=shape)
+    total.data /= sparse.csr_array((weight, (row, target)), shape=shape).data
+    return total
+
+
+def _seen(table: Samples, *columns: str) -> Sequence[Scalar]:
+    found = np.unique(np.concatenate([np.unique(table.columns[name]) for name in columns]))
+    if found.dtype.kind != "U" and np.array_equal(found, np.arange(found.size)):
+        return range(found.size)
+    return [_plain(value) for value in found.tolist()]
+
+
+def _plain(value: Scalar) -> Scalar:
+    return (
+        int(value) if isinstance(value, float) and value % 1 == 0 and abs(value) < 2**53 else value
+    )

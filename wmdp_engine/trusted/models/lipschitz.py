@@ -1,0 +1,99 @@
+"""Lipschitz constants of a model's expressions, proved over the whole declared domain.
+
+Continuous variables use interval derivatives, and discrete ones exact differences. Two named
+values are 1 apart. A constant that cannot be proved is infinite.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from wmdp_engine.trusted.documents.parts import ActionVariable, StateVariable, Variable
+from wmdp_engine.trusted.expressions import Expression, Interval, enclose, slope
+from wmdp_engine.trusted.space.grid import Axis
+
+MAX_BOXES = 10**6
+SLOPE_BOXES = 2**14
+_UP = 1 + 1e-12
+
+
+def constants_of(
+    expression: Expression,
+    variables: Sequence[Variable],
+    targets: Iterable[str],
+    parameters: Mapping[str, tuple[float, float]] | None = None,
+) -> dict[str, float]:
+    """The constant in each target, with each parameter anywhere in its interval."""
+    used = {v.name: v for v in variables if v.name in expression.names}
+    pieces = {name: _pieces(variable) for name, variable in used.items()}
+    fixed = {n: Interval(np.array(a), np.array(b)) for n, (a, b) in (parameters or {}).items()}
+    found = dict.fromkeys(targets, 0.0)
+    fine, coarse = _coarsened(pieces, MAX_BOXES), _coarsened(pieces, SLOPE_BOXES)
+    all_points = not fixed and all(_are_points(each) for each in fine.values())
+    values = None
+    for axis, name in enumerate(used):
+        if name not in found:
+            continue
+        constant = math.inf
+        if used[name].names or _are_points(fine[name]):
+            values = values or enclose(expression, _env(fine) | fixed)
+            constant = _differences(values, axis, None if used[name].names else fine[name])
+        if not used[name].names and not all_points:
+            ends = coarse[name]
+            joined = Interval(ends.lo, np.append(ends.lo[1:], ends.hi[-1]))
+            slopes = slope(expression, _env(coarse | {name: joined}) | fixed, name)
+            constant = min(constant, float(slopes.max()))
+        found[name] = constant * _UP
+    return found
+
+
+def in_metric(constants: Mapping[str, float], states: Iterable[StateVariable]) -> float:
+    """One constant for the weighted ℓ1 metric, from those of each variable."""
+    return max((constants[state.name] / state.weight for state in states), default=0.0) * _UP
+
+
+def times(constant: float, distance: float) -> float:
+    """A product in which 0 beats ∞: what does not move costs nothing."""
+    return constant * distance if constant and distance else 0.0
+
+
+def _pieces(variable: Variable) -> Interval:
+    if variable.count <= MAX_BOXES or isinstance(variable, ActionVariable):
+        return Interval.point(Axis.of_variable(variable).low)
+    low, high = variable.span
+    edges = np.linspace(low, high, 65) if math.isfinite(high - low) else np.array([low, high])
+    return Interval(edges[:-1], edges[1:])
+
+
+def _are_points(pieces: Interval) -> bool:
+    return pieces.lo is pieces.hi
+
+
+def _coarsened(pieces: Mapping[str, Interval], limit: int) -> dict[str, Interval]:
+    result = dict(pieces)
+    while math.prod(each.lo.size for each in result.values()) > limit:
+        name = max(result, key=lambda name: result[name].lo.size)
+        low, high = result[name]
+        result[name] = Interval(low[::2], np.append(high[1:-1:2], high[-1]))
+    return result
+
+
+def _env(pieces: Mapping[str, Interval]) -> dict[str, Interval]:
+    shapes = [(-1,) + (1,) * (len(pieces) - 1 - axis) for axis in range(len(pieces))]
+    return {
+        name: Interval(each.lo.reshape(shape), each.hi.reshape(shape))
+        for (name, each), shape in zip(pieces.items(), shapes, strict=True)
+    }
+
+
+def _differences(values: Interval, axis: int, points: Interval | None) -> float:
+    low, high = np.moveaxis(values.lo, axis, -1), np.moveaxis(values.hi, axis, -1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        if points is None:
+            slopes = high.max(axis=-1) - low.min(axis=-1)
+        else:
+            steps = np.maximum(high[..., 1:] - low[..., :-1], high[..., :-1] - low[..., 1:])
+            slopes = steps / np.diff(points.lo)
+    largest = float(np.max(slopes, initial=0.0))
+    return math.inf if math.isnan(largest) else largest

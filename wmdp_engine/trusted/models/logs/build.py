@@ -1,0 +1,244 @@
+"""A model from a log alone.
+
+Each row's set holds the mean of the true kernels at that row's samples. For continuous states a
+ball of radius K_T·ρ around it holds the kernel at every point of the cell, where ρ is the largest
+mean distance from such a point to the samples. Mass in the ball crosses into a touching cell free.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.documents.models import LoggedCost, Transitions
+from wmdp_engine.trusted.documents.recipe import Budget, Recipe
+from wmdp_engine.trusted.documents.request import Criterion
+from wmdp_engine.trusted.documents.samples import NEXT, Samples
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval, enclose
+from wmdp_engine.trusted.models.abstraction import (
+    Abstraction,
+    Regularity,
+    Side,
+    Unavailable,
+    rounding_slack,
+)
+from wmdp_engine.trusted.models.dynamics.regularity import SPLIT_CELLS, VARYING_ACTIONS
+from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
+from wmdp_engine.trusted.models.logs.grids import log_grids
+from wmdp_engine.trusted.models.logs.rows import Counts, RowSets, banded_rows, interval_rows
+from wmdp_engine.trusted.models.pairs import Pairs, as_cost, cost_expression
+from wmdp_engine.trusted.space.metric import GridMetric
+from wmdp_engine.trusted.uncertainty.balls import SHARES_OF_SLOPE, upper_in_ball
+from wmdp_engine.trusted.uncertainty.confidence import anytime
+
+NEXT_STATES = "the next states"
+MEAN_COSTS = "the mean costs"
+_UP = 1 + 1e-9
+
+
+@dataclass(frozen=True)
+class LogBackups:
+    discount: float
+    metric: GridMetric
+    cost: Interval
+    sets: RowSets
+    reach: Vector | None
+    """For continuous states, the radius of the ball around each row's set."""
+    shares: sparse.csr_array | None
+    """With several axes, a ball around the shares themselves can be tighter than intervals."""
+
+    @property
+    def row_work(self) -> float:
+        in_ball = self.reach is not None or self.shares is not None
+        return self.sets.work * (len(SHARES_OF_SLOPE) if in_ball else 1)
+
+    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        chosen = np.arange(self.cost.lo.size) if rows is None else rows.astype(np.int64)
+        cost = (self.cost.hi if side is Side.UPPER else self.cost.lo)[chosen]
+        slack = rounding_slack(self.sets.terms, np.abs(cost), v)
+        return np.asarray(cost + side * (self.discount * self._upper(side * v, chosen) + slack))
+
+    def _upper(self, v: Vector, rows: Indices) -> Vector:
+        if self.reach is None and self.shares is None:
+            return self.sets.upper(v, rows)
+        exact = None if self.reach is not None else self.sets.upper(v, rows)
+        reach = 0.0 if self.reach is None else self.reach[rows]
+        radius = np.where(self.sets.radius < self.metric.diameter, self.sets.radius, np.inf)[rows]
+
+        def inner(envelope: Vector, slope: float) -> Vector:
+            envelope = self.metric.among_touching(envelope)
+            best = self.sets.upper(envelope, rows) + slope * reach if exact is None else exact
+            if self.shares is None or not slope:
+                return best
+            around = (self.shares @ envelope)[rows] + slope * (reach + radius) * _UP
+            return np.asarray(np.minimum(best, around))
+
+        return upper_in_ball(v, self.metric, inner)
+
+
+def logged_cost(model: Transitions) -> LoggedCost | None:
+    payoff = model.cost if model.reward is None else model.reward
+    return payoff if isinstance(payoff, LoggedCost) else None
+
+
+def rows_of(pairs: Pairs, samples: Samples) -> Indices:
+    columns = samples.columns
+    return np.asarray(
+        pairs.grid.locate(columns) * pairs.actions.size + pairs.actions.locate(columns)
+    )
+
+
+def build_transitions(
+    model: Transitions, criterion: Criterion, samples: Samples, recipe: Recipe, budget: Budget
+) -> Abstraction:
+    ladder = log_grids(model)
+    if recipe.edges not in ladder:
+        raise ProblemError("the recipe's grid is not on the ladder that shares α")
+    pairs = Pairs.of(model, recipe.edges)
+    grid, rows, metric = pairs.grid, rows_of(pairs, samples), GridMetric(pairs.grid)
+    arrivals = grid.locate(samples.columns, NEXT)
+    counts = Counts.of(rows, arrivals, samples.counts, (pairs.size, grid.size))
+    ordered = len(grid.axes) == 1 and not grid.axes[0].named
+    risk = budget.spend(NEXT_STATES) / len(ladder)
+    sets = (banded_rows if ordered else interval_rows)(counts, grid, risk)
+    spread = _spread(pairs, samples, rows, counts.visits)
+    if column := logged_cost(model):
+        risk = budget.spend(MEAN_COSTS) / len(ladder)
+        cost, typical = _logged_costs(model, column, samples, rows, counts.visits, spread, risk)
+    else:
+        cost, typical = _given_costs(model, pairs)
+    allowed = pairs.somewhere.ravel()
+    cost_range = float(cost.lo[allowed].min()), float(cost.hi[allowed].max())
+    nominal = _nominal(pairs, counts, typical, cost_range)
+    reach = None
+    if grid.continuous and model.lipschitz:
+        reach = (model.lipschitz.kernel * spread + metric.unevenness) * _UP
+    shares = nominal.transitions if len(grid.axes) > 1 else None
+    # Such a row's nominal law is made up, so no ball around it holds anything.
+    sets = replace(sets, radius=np.where(counts.visits > 0, sets.radius * _UP, metric.diameter))
+    backups = LogBackups(criterion.beta, metric, cost, sets, reach, shares)
+    exact = replace(sets, upper=lambda v, chosen: (nominal.transitions @ v)[chosen])
+    return Abstraction(
+        criterion=criterion,
+        grid=grid,
+        actions=pairs.actions,
+        metric=metric,
+        nominal=nominal,
+        backups=backups,
+        allowed_everywhere=pairs.everywhere,
+        allowed_somewhere=pairs.somewhere,
+        cost_range=cost_range,
+        regularity=_regularity(model, pairs, nominal, backups),
+        coupling=lambda: Unavailable("it needs the equations of the system"),
+        maximise=model.reward is not None,
+        grid_backups=partial(replace, backups, sets=exact, shares=None)
+        if grid.continuous
+        else None,
+        visits=counts.visits.astype(np.int64),
+    )
+
+
+def cost_constant(model: Transitions) -> float:
+    """K_c: proved for an expression, and otherwise as declared."""
+    if expression := cost_expression(model):
+        names = [state.name for state in model.state]
+        return in_metric(
+            constants_of(expression, [*model.state, *model.action], names), model.state
+        )
+    return model.lipschitz.cost if model.lipschitz else math.inf
+
+
+def _spread(pairs: Pairs, samples: Samples, rows: Indices, visits: Vector) -> Vector:
+    """ρ. The mean distance is convex, so on each axis it is largest at an end of the cell."""
+    spread = np.zeros(pairs.size)
+    for axis, at in zip(pairs.grid.axes, pairs.grid.positions, strict=True):
+        if axis.continuous:
+            low, width = (
+                np.repeat(x[at], pairs.actions.size) for x in (axis.low, axis.high - axis.low)
+            )
+            offsets = (samples.columns[axis.name] - low[rows]) * samples.counts
+            mean = np.bincount(rows, offsets, pairs.size) / np.maximum(visits, 1)
+            lost = 4 * samples.rows * EPSILON * width
+            spread += axis.weight * np.minimum(np.maximum(mean, width - mean) + lost, width)
+    return spread * _UP
+
+
+def _given_costs(model: Transitions, pairs: Pairs) -> tuple[Interval, Vector]:
+    expression = cost_expression(model)
+    assert expression is not None
+    whole, centre = (
+        pairs.finite_cost(as_cost(model, enclose(expression, env)), expression.place)
+        for env in (pairs.boxes(), pairs.centres())
+    )
+    low, high, typical = (np.broadcast_to(x, pairs.shape).ravel() for x in (*whole, centre.hi))
+    return Interval(low, high), typical
+
+
+def _logged_costs(
+    model: Transitions,
+    column: LoggedCost,
+    samples: Samples,
+    rows: Indices,
+    visits: Vector,
+    spread: Vector,
+    risk: float,
+) -> tuple[Interval, Vector]:
+    width = column.max - column.min
+    scaled = (samples.columns[column.column] - column.min) / width
+    mean = np.bincount(rows, scaled * samples.counts, visits.size) / np.maximum(visits, 1)
+    lost, each = 4 * (samples.rows + 4) * EPSILON, risk / (2 * visits.size)
+    low = anytime(np.maximum(mean - lost, 0), visits, each)[0]
+    high = anytime(np.minimum(mean + lost, 1), visits, each)[1]
+    margin = (model.lipschitz.cost if model.lipschitz else 0.0) * spread
+    margin += 8 * EPSILON * (abs(column.min) + abs(column.max))
+    payoff = Interval(
+        np.maximum(column.min + low * width - margin, column.min),
+        np.minimum(column.min + high * width + margin, column.max),
+    )
+    typical = as_cost(model, Interval.point(column.min + mean * width)).hi
+    return as_cost(model, payoff), typical
+
+
+def _nominal(
+    pairs: Pairs, counts: Counts, costs: Vector, cost_range: tuple[float, float]
+) -> FiniteModel:
+    """A pair that was never visited stays put at more than any cost, so that π avoids it."""
+    unvisited = np.flatnonzero(counts.visits == 0)
+    places = (
+        np.append(counts.row, unvisited),
+        np.append(counts.outcome, unvisited // pairs.shape[1]),
+    )
+    shares = np.append(counts.shares, np.ones(unvisited.size))
+    matrix = sparse.csr_array((shares, places), shape=(pairs.size, pairs.grid.size))
+    deterrent = cost_range[1] + 1e-3 * (costs + cost_range[1] - 2 * cost_range[0])
+    costs = np.where(counts.visits > 0, costs, deterrent).reshape(pairs.shape)
+    return FiniteModel(matrix, np.where(pairs.everywhere, costs, np.inf))
+
+
+def _regularity(
+    model: Transitions, pairs: Pairs, nominal: FiniteModel, backups: LogBackups
+) -> Regularity | Unavailable:
+    if (pairs.everywhere != pairs.somewhere).any():
+        return Unavailable(SPLIT_CELLS)
+    allowed = pairs.everywhere.ravel()
+    costs, sampling = nominal.costs.ravel()[allowed], backups.sets.radius[allowed]
+    gaps = np.maximum(backups.cost.hi[allowed] - costs, costs - backups.cost.lo[allowed])
+    reach = 0.0 if backups.reach is None else backups.reach[allowed] + pairs.grid.cell_diameter
+    irregular = None if model.lipschitz else "the log declares no `lipschitz` constants"
+    return Regularity(
+        cost_error=float(gaps.max()) * _UP,
+        kernel_distance=float((sampling + reach).max()) * _UP,
+        cost_constant=cost_constant(model),
+        kernel_constant=model.lipschitz.kernel if model.lipschitz else math.inf,
+        irregular=irregular if (pairs.everywhere == pairs.everywhere[0]).all() else VARYING_ACTIONS,
+        terms={
+            "cell_diameter": pairs.grid.cell_diameter,
+            "grid_distance": float(np.max(reach)),
+            "sampling_radius": float(sampling.max()),
+        },
+    )

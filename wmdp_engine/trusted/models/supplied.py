@@ -1,0 +1,181 @@
+"""A user's own policy, as the set of actions that it may choose in each cell."""
+
+import json
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.documents.certificate import Scalar
+from wmdp_engine.trusted.documents.models import Finite
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE, Samples, Tables
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Expression, Interval, bind, enclose, evaluate
+from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.finite.kernel import positions
+from wmdp_engine.trusted.models.pairs import bound, pair_env
+from wmdp_engine.trusted.space.boxes import Windows
+from wmdp_engine.trusted.space.grid import Axis, Grid
+
+PROBES = 16
+
+
+def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> tuple[Mask, Indices]:
+    """The actions that it may choose in each cell, and the one that it chooses at the centre."""
+    assert problem.policy is not None
+    if problem.policy.rule is not None:
+        mask, table = _from_rule(problem, problem.policy.rule, model.grid, model.actions)
+    elif POLICY_TABLE in tables:
+        table = _from_table(tables[POLICY_TABLE], model, isinstance(problem.model, Finite))
+        mask = model.chosen(table)
+    else:
+        mask, table = _from_earlier(earlier_policy(tables), model.grid, model.actions)
+    if model.terminal is not None:
+        table = np.where(model.terminal, model.allowed_everywhere.argmax(axis=1), table)
+        mask = np.where(model.terminal[:, None], model.chosen(table), mask)
+    if (barred := mask & ~model.allowed_everywhere).any():
+        edges = ", or set `cells` to put an edge at the limit" if model.grid.continuous else ""
+        raise ProblemError(
+            f"policy: it may choose {model.describe(int(barred.argmax()))}, which is not allowed; "
+            f"change the policy there{edges}"
+        )
+    return mask, table
+
+
+def earlier_policy(tables: Tables) -> Policy:
+    text = tables[EARLIER_POLICY].columns["json"].astype(np.uint8).tobytes()
+    return Policy.from_dict(json.loads(text))
+
+
+def _from_rule(
+    problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid
+) -> tuple[Mask, Indices]:
+    if odd := set(rule) ^ set(actions.names):
+        raise ProblemError(
+            f"policy.rule needs one entry for each action variable; see '{min(odd)}'"
+        )
+    if isinstance(problem.model, Finite):
+        table = _finite_rule(rule["action"], grid.axes[0], actions.axes[0])
+        return table[:, None] == np.arange(actions.size), table
+    mask, table = np.ones((grid.size, actions.size), bool), np.zeros(grid.size, np.int64)
+    boxes = pair_env(grid, Grid(()), "owned_high")
+    for variable, axis, at in zip(
+        problem.model.action, actions.axes, actions.positions, strict=True
+    ):
+        place, states = f"policy.rule.{axis.name}", problem.model.state
+        expression = bound(problem.model, rule[axis.name], place, states, result=variable)
+        centre = np.broadcast_to(evaluate(expression, grid.centres()), grid.size)
+        _require_listed(expression, centre, axis, grid)
+        chosen = first = last = axis.locate(centre)
+        if grid.continuous:
+            ends = [np.broadcast_to(end, (grid.size, 1)) for end in enclose(expression, boxes)]
+            for values in (*ends, _probed(expression, boxes, grid.size)):
+                _require_listed(expression, values, axis, grid)
+            first, last = (axis.locate(end[:, 0]) for end in ends)
+        mask &= (np.minimum(first, chosen)[:, None] <= at) & (
+            at <= np.maximum(last, chosen)[:, None]
+        )
+        table = table * axis.size + chosen
+    return mask, table
+
+
+def _probed(expression: Expression, boxes: dict[str, Interval], cells: int) -> Vector:
+    """The rule's values at points scattered in each cell."""
+    points = {}
+    for turn, (name, (low, high)) in enumerate(boxes.items(), 1):
+        points[name] = low + (high - low) * (np.arange(1, PROBES + 1) * np.sqrt(turn + 0.3) % 1)
+    return np.broadcast_to(evaluate(expression, points), (cells, PROBES))
+
+
+def _require_listed(expression: Expression, values: Vector, axis: Axis, grid: Grid) -> None:
+    if (unlisted := ~axis.lists(values)).any():
+        place = np.unravel_index(unlisted.argmax(), values.shape)
+        raise ProblemError(
+            f"{expression.place} can give {values[place]:.6g} at {grid.describe(int(place[0]))}, "
+            "which is not a listed action; list it, or use round() and clip() in the rule"
+        )
+
+
+def _finite_rule(text: str, states: Axis, actions: Axis) -> Indices:
+    """In a finite model the variable is `state`: its labels if they are numbers, else names."""
+    assert states.labels is not None and actions.labels is not None
+    state_names, action_names = (
+        tuple(map(str, labels)) if any(isinstance(each, str) for each in labels) else None
+        for labels in (states.labels, actions.labels)
+    )
+    expression = bind(text, "policy.rule.action", {"state": state_names}, result=action_names)
+    at = states.low if state_names else np.array(states.labels, dtype=float)
+    values = np.broadcast_to(evaluate(expression, {"state": at}), states.size)
+    labels = range(actions.size) if action_names else actions.labels
+    return positions(values, labels, expression.place, "action")
+
+
+def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
+    grid, actions = model.grid, model.actions
+    if finite:
+        cells, chosen = (
+            positions(samples.columns[axis.name], axis.labels or (), "policy.table", axis.name)
+            for axis in (grid.axes[0], actions.axes[0])
+        )
+    else:
+        cells, chosen = grid.locate(samples.columns), actions.locate(samples.columns)
+    table = np.full(grid.size, -1)
+    table[cells] = chosen
+    if (clash := table[cells] != chosen).any():
+        raise ProblemError(
+            f"policy.table gives two actions for {grid.describe(cells[clash.argmax()])}; keep one"
+        )
+    missing = table < 0 if model.terminal is None else (table < 0) & ~model.terminal
+    if missing.any():
+        raise ProblemError(
+            f"policy.table has no row for {grid.describe(int(missing.argmax()))}; add one for "
+            "each state or cell"
+        )
+    return table
+
+
+def _from_earlier(policy: Policy, grid: Grid, actions: Grid) -> tuple[Mask, Indices]:
+    """Lay an earlier certificate's cells over this grid."""
+    earlier = [axis["name"] for axis in policy.axes]
+    if sorted(earlier) != sorted(grid.names):
+        raise ProblemError(
+            f"policy.certificate: its state variables are {earlier}, and this model's "
+            f"{grid.names}; name a certificate of the same plant"
+        )
+    used = np.unique(policy.table)
+    listed = np.zeros(len(policy.actions), np.int64)
+    listed[used] = [_action_number(policy.actions[each], actions) for each in used]
+    order = [earlier.index(name) for name in grid.names]
+    table = listed[policy.table].reshape(policy.shape).transpose(order)
+    mask = (table[..., None] == np.arange(actions.size)).astype(float)
+    for index, axis in enumerate(grid.axes):
+        line = Policy(
+            [policy.axes[order[index]]], policy.actions, np.zeros(table.shape[index], int)
+        )
+        ends = [axis.labels] * 3 if axis.labels else [axis.low, axis.centres, axis.owned_high]
+        try:
+            if axis.continuous and "edges" not in line.axes[0]:
+                raise ProblemError(f"'{axis.name}' is discrete there; keep its kind")
+            first, centre, last = (
+                np.array([line.locate({axis.name: value})[0] for value in values])
+                for values in ends
+            )
+        except ProblemError as error:
+            raise ProblemError(f"policy.certificate does not cover this model: {error}") from None
+        mask = np.moveaxis(Windows(first, last).maxima(np.moveaxis(mask, index, 0)), 0, index)
+        table = table.take(centre, axis=index)
+    return mask.reshape(grid.size, -1) > 0, table.ravel()
+
+
+def _action_number(action: dict[str, Scalar], actions: Grid) -> int:
+    if sorted(action) != sorted(actions.names):
+        raise ProblemError(
+            f"policy.certificate: its action variables are {list(action)}, and this model's "
+            f"{actions.names}; name a certificate of the same plant"
+        )
+    places = [
+        positions([action[axis.name]], axis.labels or (), "policy.certificate", axis.name)[0]
+        for axis in actions.axes
+    ]
+    return int(np.ravel_multi_index(places, actions.shape))

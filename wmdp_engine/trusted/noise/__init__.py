@@ -1,0 +1,1 @@
+"""What samples or a declared law say of the noise."""

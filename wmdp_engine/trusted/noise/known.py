@@ -1,0 +1,127 @@
+"""Noise whose law is declared by its name in scipy.stats. It spends no α.
+
+Where the variable's range cuts some of the law off, the band holds both readings: that mass
+dropped, or moved to the range's ends.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.noise.blocks import NoiseBlock, line_block
+from wmdp_engine.trusted.noise.sampled import FEW_VALUES, bins_between
+from wmdp_engine.trusted.uncertainty.balls import BinnedBall
+from wmdp_engine.trusted.uncertainty.bands import Band
+from wmdp_engine.trusted.uncertainty.confidence import round_down
+
+# Some of scipy's continuous laws integrate their density, to about 10⁻⁸, and its Poisson law is
+# off by 10⁻⁶ at a mean of 10⁸.
+CDF_ERROR = {"continuous": 4e-7, "narrow": 4e-10, "wide": 4e-5}
+
+
+@dataclass(frozen=True)
+class KnownLaw:
+    variable: NoiseVariable
+    law: Any
+    span: tuple[float, float]
+    below: float
+    inside: float
+    """The law's mass below the variable's range, and in it."""
+
+    @classmethod
+    def of(cls, variable: NoiseVariable) -> Self:
+        from scipy import stats  # slow to import, and seldom needed
+
+        assert variable.distribution is not None
+        name, place = variable.distribution.name, f"`distribution` of '{variable.name}'"
+        family = vars(stats).get(name)
+        if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+            raise ProblemError(f"{place}: scipy.stats has no law '{name}'; try 'norm' or 'poisson'")
+        discrete = isinstance(family, stats.rv_discrete)
+        try:
+            law = family(**variable.distribution.parameters)
+            support = tuple(map(float, law.support()))
+        except (TypeError, ValueError, IndexError):
+            support = (math.nan, math.nan)
+        if math.isnan(support[0]):
+            names = ", ".join(filter(None, [family.shapes, "loc", None if discrete else "scale"]))
+            raise ProblemError(f"{place}: give valid parameters of '{name}', which has {names}")
+        whole = discrete and variable.distribution.parameters.get("loc", 0) % 1 == 0
+        if variable.integer and not whole:
+            raise ProblemError(f"{place}: '{name}' is not on the integers; remove `integer`")
+        low, high = variable.span
+        if whole and not variable.radius and not (low % 1 > 0 or high % 1 > 0):
+            variable = variable.model_copy(update={"integer": True})
+        below = float(law.cdf(low) - (law.pmf(low) if discrete and math.isfinite(low) else 0))
+        inside = float(law.cdf(high)) - below
+        if not inside > 0.5:
+            raise ProblemError(f"{place} has most of its mass outside `min` and `max`; widen them")
+        span = (low, high) if variable.radius else (max(low, support[0]), min(high, support[1]))
+        return cls(variable, law, span, below, inside)
+
+    def cuts(self, count: int) -> Vector:
+        """About `count` of them: quantiles, denser in the tails, or else every integer."""
+        levels = np.sin(np.linspace(0, np.pi / 2, max(count, 3) + 1)[1:-1]) ** 2
+        cuts = self._quantiles(np.concatenate([[1e-7], levels, [1 - 1e-7]]))
+        low, high = self.span if self.span[1] - self.span[0] <= FEW_VALUES else cuts[[0, -1]]
+        if self.variable.radius:
+            # The ball can carry mass beyond the law, and must pay for the way there.
+            beyond = (np.ptp(cuts) or 1.0) * (1.25 ** np.arange(1, 25) - 1) / 8
+            cuts = np.concatenate([cuts[0] - beyond, cuts, cuts[-1] + beyond])
+        if self.variable.integer and high - low <= FEW_VALUES:
+            cuts = np.append(cuts, np.arange(low - 1, high + 1))
+        return np.unique(cuts[np.isfinite(cuts)])
+
+    def block(self, cuts: Vector, max_atoms: int) -> NoiseBlock:
+        variable = self.variable
+        bins = bins_between(variable, self.span, cuts)
+        clipped = np.asarray(self.law.cdf(bins.hi[:-1]), dtype=float)
+        if not np.isfinite(clipped).all():
+            raise ProblemError(f"scipy cannot evaluate the `distribution` of '{variable.name}'")
+        truncated = np.maximum.accumulate(np.clip((clipped - self.below) / self.inside, 0, 1))
+        discrete = "wide" if self._spread > FEW_VALUES else "narrow"
+        error = CDF_ERROR[discrete if hasattr(self.law.dist, "pmf") else "continuous"]
+        band = Band.of_thresholds(
+            round_down(np.minimum(clipped, truncated) - error),
+            1 - round_down(1 - np.maximum(clipped, truncated) - error),
+        )
+        masses = np.diff(truncated, prepend=0.0, append=1.0)
+        middles = np.clip(np.cumsum(masses) - masses / 2, 1e-12, 1 - 1e-12)
+        means = np.clip(self._quantiles(middles), *bins)
+        block = line_block(variable, bins, [band], masses[None], means, max_atoms, self._tail_area)
+        if not variable.radius:
+            return block
+        distance = block.distances[variable.name] + variable.radius
+        ball = BinnedBall(band, variable.radius, *bins)
+        return replace(block, sets=[ball], distances={variable.name: distance})
+
+    def largest_mean(self) -> float:
+        """How far from 0 the mean of the true law can be."""
+        if self.inside == 1 and math.isfinite(mean := float(self.law.mean())):
+            return abs(mean) + (self.variable.radius or 0.0)
+        block, name = self.block(self.cuts(1000), 1000), self.variable.name
+        return abs(float(block.weights[0] @ block.atoms[name])) + block.distances[name]
+
+    @property
+    def _spread(self) -> float:
+        return float(np.ptp(self._quantiles(np.array([0.01, 0.99])))) or 1.0
+
+    def _quantiles(self, levels: Vector) -> Vector:
+        return np.asarray(self.law.ppf(self.below + levels * self.inside), dtype=float)
+
+    def _tail_area(self, start: float, limit: float, sign: int) -> float:
+        """An upper Riemann sum; infinite if the tail has not died out where the sum stops."""
+        if self.variable.integer and sign < 0 and math.isfinite(self.law.support()[0]):
+            return limit * max(0.0, -float(self.law.support()[0]) - start)
+        spread = self._spread
+        steps = start + spread * np.expm1(np.arange(0, 60, 0.05))
+        with np.errstate(all="ignore"):
+            beyond = self.law.sf(steps[:-1]) if sign > 0 else self.law.cdf(-steps[:-1])
+        terms = np.minimum(limit, np.asarray(beyond) / self.inside) * np.diff(steps)
+        total = float(terms.sum())
+        return total + 1e-9 * spread if terms[-1] <= 1e-14 * spread else math.inf

@@ -1,0 +1,167 @@
+"""The whole noise of a model: which set each variable gets, and expectations over all of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal, Self
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.documents.recipe import Budget, Recipe
+from wmdp_engine.trusted.documents.samples import Samples
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.models.pairs import Env
+from wmdp_engine.trusted.noise import sampled as sampled_noise
+from wmdp_engine.trusted.noise.blocks import NoiseBlock, given_grid
+from wmdp_engine.trusted.noise.known import KnownLaw
+from wmdp_engine.trusted.noise.sampled import FEW_VALUES, Draws, fixed_bins
+from wmdp_engine.trusted.space.grid import Grid
+from wmdp_engine.trusted.uncertainty.balls import BinnedBall
+from wmdp_engine.trusted.uncertainty.bands import Band
+from wmdp_engine.trusted.uncertainty.intervals import Intervals
+
+Kind = Literal["known", "thresholds", "ranks", "joint"]
+NOMINAL_ENTRIES = 1e7
+EFFORT: dict[type, int] = {BinnedBall: 15, Intervals: 6}
+
+
+def noise_groups(model: Dynamics) -> list[list[NoiseVariable]]:
+    """The variables that must be learned together."""
+    if model.independent_noise or len(model.noise) < 2:
+        return [[variable] for variable in model.noise]
+    if len(model.sampled_noise) < len(model.noise):
+        raise ProblemError(
+            "model.noise: a `distribution` says nothing of how that variable goes with the "
+            "others; declare `independent_noise`, or give samples of them all"
+        )
+    return [list(model.noise)]
+
+
+def kind_of(group: Sequence[NoiseVariable]) -> Kind:
+    if group[0].distribution:
+        return "known"
+    if len(group) > 1 or group[0].names:
+        return "joint"
+    return "thresholds" if group[0].given or sampled_noise.takes_few_values(group[0]) else "ranks"
+
+
+def statement_of(group: Sequence[NoiseVariable]) -> str:
+    return "the law of " + ", ".join(variable.name for variable in group)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Independent blocks. A joint bin is one bin of each, with the last varying fastest."""
+
+    blocks: Sequence[NoiseBlock]
+    cell_classes: Indices
+    """Each cell's class, over every variable that some block is `given`."""
+    block_classes: Sequence[Indices]
+    """For each block, its own class in each of those."""
+
+    @classmethod
+    def learn(
+        cls,
+        model: Dynamics,
+        grid: Grid,
+        rows: int,
+        samples: Samples,
+        values: Mapping[str, Interval],
+        recipe: Recipe,
+        budget: Budget,
+    ) -> Self:
+        """`values` holds each sampled variable's draws, and `samples` what they are `given`."""
+        groups = noise_groups(model)
+        max_atoms = max(4, int((NOMINAL_ENTRIES / rows) ** (1 / max(len(groups), 1))))
+        blocks = []
+        for group in groups:
+            first, kind = group[0], kind_of(group)
+            if kind == "known":
+                cuts = np.array(recipe.cuts[first.name], dtype=float)
+                blocks.append(KnownLaw.of(first).block(cuts, max_atoms))
+                continue
+            given = given_grid(grid, [variable.given or "" for variable in group])
+            classes = np.broadcast_to(given.locate(samples.columns), samples.rows)
+            draws = Draws(values, samples.counts, classes, given.size, tuple(given.names))
+            risk = budget.spend(statement_of(group))
+            if kind == "ranks":
+                ranks = np.array(recipe.ranks[first.name], dtype=np.int64)
+                blocks.append(sampled_noise.rank_block(first, ranks, draws, risk, max_atoms))
+                continue
+            bins = [fixed_bins(each, recipe.bins.get(each.name, FEW_VALUES)) for each in group]
+            if kind == "joint":
+                blocks.append(sampled_noise.joint_block(group, bins, draws, risk))
+            else:
+                blocks.append(sampled_noise.threshold_block(first, bins[0], draws, risk, max_atoms))
+        joint = given_grid(grid, [name for block in blocks for name in block.given])
+        own = [
+            np.broadcast_to(given_grid(grid, block.given).locate(joint.centres()), joint.size)
+            for block in blocks
+        ]
+        return cls(blocks, np.broadcast_to(joint.locate(grid.centres()), grid.size), own)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(block.size for block in self.blocks)
+
+    @property
+    def atom_shape(self) -> tuple[int, ...]:
+        return tuple(block.weights.shape[1] for block in self.blocks)
+
+    @property
+    def terms(self) -> int:
+        """At least the length of the longest sum in an expectation."""
+        return sum(4 * block.size + 4 for block in self.blocks)
+
+    @property
+    def effort(self) -> float:
+        """An expectation's work, against that over a band."""
+        return max((EFFORT.get(type(block.sets[0]), 1) for block in self.blocks), default=1)
+
+    def bins(self) -> Env:
+        return self._env([block.bins for block in self.blocks])
+
+    def atoms(self) -> Env:
+        return self._env(
+            [{n: Interval.point(x) for n, x in block.atoms.items()} for block in self.blocks]
+        )
+
+    def atom_weights(self) -> Vector:
+        """The nominal law, as joint atoms × cells."""
+        laws = [b.weights[own].T for b, own in zip(self.blocks, self.block_classes, strict=True)]
+        start = np.ones((1, int(self.cell_classes.max()) + 1))
+        joint = reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), laws, start)
+        return joint[:, self.cell_classes] if start.size > 1 else joint
+
+    def upper(self, g: Vector, joint_class: int) -> Vector:
+        """The largest expectation of each column of g, one block at a time."""
+        for block, own in zip(self.blocks, self.block_classes, strict=True):
+            g = block.sets[own[joint_class]].upper(g.reshape(block.size, -1))
+        return g.ravel()
+
+    def without_sampling_error(self) -> Self:
+        exact = [replace(b, sets=[Band.of_law(law) for law in b.masses]) for b in self.blocks]
+        return replace(self, blocks=exact)
+
+    def _env(self, by_block: Sequence[Mapping[str, Interval]]) -> Env:
+        """Each block on an axis of its own, in front of the cells and the actions."""
+        env: Env = {}
+        for index, variables in enumerate(by_block):
+            shape = (-1,) + (1,) * (len(by_block) + 1 - index)
+            env |= {
+                n: Interval(x.lo.reshape(shape), x.hi.reshape(shape)) for n, x in variables.items()
+            }
+        return env
+
+
+def by_bin(array: Vector, joint: tuple[int, ...], pairs: tuple[int, int]) -> tuple[Vector, Indices]:
+    """An array over the blocks that it uses, as own bins × rows, with each joint bin's own bin."""
+    own = ((1,) * (len(joint) + 2 - array.ndim) + array.shape)[:-2]
+    flat = np.broadcast_to(array, own + pairs).reshape(math.prod(own), -1)
+    bins = np.broadcast_to(np.arange(len(flat)).reshape(own), joint).ravel()
+    return np.require(flat, requirements=["C", "W"]), bins.astype(np.int64)

@@ -1,0 +1,30 @@
+"""Compiled loops, and running them on every core."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = min(8, int(os.environ.get("WMDP_THREADS", 0)) or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+def compiled(function: Function) -> Function:
+    """Machine code with IEEE arithmetic (no fast-math), which releases the GIL."""
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # neither the install nor the home is writable, so compile each time
+        return cast(Function, numba.njit(nogil=True)(function))
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`map`, on threads that do not outlive the call, so that a later fork is safe."""
+    if len(items) < 4 or THREADS == 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,1 @@
+"""Cells of states, boxes of cells, and the distances between them."""

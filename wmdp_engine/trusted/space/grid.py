@@ -1,0 +1,175 @@
+"""Cells of states, and the list of actions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.documents.certificate import Scalar
+from wmdp_engine.trusted.documents.parts import ActionVariable, Variable
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError
+
+# A computed number this near a listed one, as a share of the list's spacing, is that one.
+LISTED_WITHIN = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One variable, cut into rising cells. A named value is held as its position."""
+
+    name: str
+    low: Vector
+    high: Vector
+    labels: Sequence[Scalar] | None
+    """What a user calls each cell. None on a continuous axis."""
+    named: bool = False
+    weight: float = 1.0
+
+    @classmethod
+    def of_edges(cls, name: str, edges: Vector, weight: float = 1.0) -> Self:
+        return cls(name, edges[:-1], edges[1:], None, weight=weight)
+
+    @classmethod
+    def of_names(cls, name: str, labels: Sequence[Scalar], weight: float = 1.0) -> Self:
+        positions = np.arange(len(labels), dtype=float)
+        return cls(name, positions, positions, labels, True, weight)
+
+    @classmethod
+    def of_variable(cls, variable: Variable, weight: float = 1.0) -> Self:
+        """The axis of a discrete variable, or of an action."""
+        if variable.names:
+            return cls.of_names(variable.name, variable.names, weight)
+        low, high = variable.span
+        labels: Sequence[Scalar]
+        if variable.values:
+            labels = sorted(variable.values, key=float)
+        elif isinstance(variable, ActionVariable) and variable.points:
+            digits = 13 - math.ceil(math.log10(max(abs(low), abs(high))))
+            inner = np.linspace(low, high, variable.points)[1:-1].tolist()
+            labels = sorted({low, *(round(x, digits) + 0.0 for x in inner), high})
+        else:
+            labels = range(int(low), int(high) + 1)
+        values = np.array(labels, dtype=float)
+        return cls(variable.name, values, values, labels, weight=weight)
+
+    @property
+    def size(self) -> int:
+        return self.low.size
+
+    @property
+    def continuous(self) -> bool:
+        return self.labels is None
+
+    @cached_property
+    def centres(self) -> Vector:
+        return (self.low + self.high) / 2 if self.continuous else self.low
+
+    @cached_property
+    def owned_high(self) -> Vector:
+        """The largest float that each cell owns."""
+        if not self.continuous:
+            return self.high
+        return np.append(np.nextafter(self.high[:-1], -np.inf), self.high[-1])
+
+    @cached_property
+    def tolerance(self) -> float:
+        spacing = float(np.diff(self.low).min()) if self.size > 1 else 1.0
+        return 0.0 if self.continuous else LISTED_WITHIN * spacing
+
+    def locate(self, values: Vector) -> Indices:
+        """The cell that owns each value, or the nearest. A cell owns its lower edge."""
+        cuts = self.low[1:] if self.continuous else (self.low[:-1] + self.low[1:]) / 2
+        return np.searchsorted(cuts, values, side="right")
+
+    def cover(self, low: Vector, high: Vector) -> tuple[Indices, Indices]:
+        """The first and last cell that an interval can end in, once saturated."""
+        if self.continuous:
+            return self.locate(low), self.locate(high)
+        first = np.searchsorted(self.low[1:], low + self.tolerance, side="right")
+        return first, np.maximum(first, np.searchsorted(self.low[:-1], high - self.tolerance))
+
+    def lists(self, values: Vector) -> Mask:
+        """Which values are those of a discrete axis, up to rounding."""
+        listed: Mask = np.abs(self.low[self.locate(values)] - values) <= self.tolerance
+        return listed
+
+    def label(self, cell: int) -> Scalar:
+        return float(self.centres[cell]) if self.labels is None else self.labels[cell]
+
+    def exported(self) -> dict[str, Any]:
+        if self.labels is None:
+            return {"name": self.name, "edges": [*self.low.tolist(), float(self.high[-1])]}
+        return {"name": self.name, "values": list(self.labels)}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A product of axes, numbered with the last one varying fastest."""
+
+    axes: tuple[Axis, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    @property
+    def continuous(self) -> bool:
+        return any(axis.continuous for axis in self.axes)
+
+    @cached_property
+    def cell_diameter(self) -> float:
+        """δ, in the weighted ℓ1 metric."""
+        return sum(axis.weight * float((axis.high - axis.low).max()) for axis in self.axes)
+
+    @cached_property
+    def positions(self) -> tuple[Indices, ...]:
+        """For each axis, every cell's place on it."""
+        return np.unravel_index(np.arange(self.size), self.shape) if self.axes else ()
+
+    def centres(self) -> dict[str, Vector]:
+        return {a.name: a.centres[at] for a, at in zip(self.axes, self.positions, strict=True)}
+
+    def locate(self, columns: Mapping[str, Vector], prefix: str = "") -> Indices:
+        cells = np.zeros((), np.int64)
+        for axis in self.axes:
+            cells = cells * axis.size + axis.locate(columns[prefix + axis.name])
+        return cells
+
+    def labels(self, cell: int) -> dict[str, Scalar]:
+        """The state or action as a user writes it. A box is named by its centre."""
+        places = np.unravel_index(cell, self.shape)
+        return {a.name: a.label(int(at)) for a, at in zip(self.axes, places, strict=True)}
+
+    def describe(self, cell: int) -> str:
+        return ", ".join(
+            f"{name} = {label:.6g}" if isinstance(label, float) else f"{name} = {label!r}"
+            for name, label in self.labels(cell).items()
+        )
+
+    def cells_of(self, states: Sequence[Mapping[str, Scalar]], place: str) -> Indices:
+        """The cells of states as users write them."""
+        lookup = self.policy(Grid((Axis.of_names("any", [0]),)), np.zeros(self.size, np.int8))
+        cells = np.zeros(len(states), np.int64)
+        for index, state in enumerate(states):
+            try:
+                cells[index] = lookup.locate(state)[0]
+            except ProblemError as error:
+                raise ProblemError(f"{place}[{index}]: {error.detail}") from None
+        return cells
+
+    def policy(self, actions: "Grid", table: Indices) -> Policy:
+        listed = [actions.labels(action) for action in range(actions.size)]
+        return Policy([axis.exported() for axis in self.axes], listed, table)

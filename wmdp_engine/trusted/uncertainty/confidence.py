@@ -1,0 +1,57 @@
+"""Confidence intervals for probabilities and quantiles.
+
+Each end fails with probability at most `risk`. Ends are moved outward onto multiples of 2⁻⁴⁰, so
+that their sums and differences are exact, and the last bits of a library do not matter.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import betainc, betaincinv
+
+from wmdp_engine.trusted.arrays import Vector
+
+QUANTUM = 2.0**-40
+LADDER = 2.0 ** np.array([-20, -17, -14, -12, -10, *range(-8, 5)])
+
+
+def round_down(p: Vector) -> Vector:
+    return np.asarray(np.clip(np.floor(p * (1 - 1e-11) / QUANTUM - 1) * QUANTUM, 0.0, 1.0))
+
+
+def clopper_pearson(hits: Vector, trials: float, risk: float) -> tuple[Vector, Vector]:
+    """For the probability behind a count of hits in a fixed number of independent trials."""
+    return _least_chance(hits, trials, risk), 1 - _least_chance(trials - hits, trials, risk)
+
+
+def rank_levels(ranks: Vector, trials: float, risk: float) -> tuple[Vector, Vector]:
+    """Levels a and b with Q(a) ≤ w₍ᵣ₎ ≤ Q(b), for the quantile function Q of any law."""
+    return _least_chance(ranks, trials, risk), 1 - _least_chance(trials + 1 - ranks, trials, risk)
+
+
+def _least_chance(hits: Vector, trials: float, risk: float) -> Vector:
+    a = np.maximum(hits, 1.0)
+    b = trials - a + 1
+    quantile = np.array(betaincinv(a, b, risk))
+    # scipy's inverse is far off for some large counts (1000 of 10⁹), where its forward one is not.
+    wrong = ~(np.abs(betainc(a, b, quantile) / risk - 1) < 1e-9)
+    if wrong.any():
+        low, step = np.zeros(np.count_nonzero(wrong)), 0.5
+        while step > QUANTUM / 4:
+            low, step = low + step * (betainc(a[wrong], b[wrong], low + step) <= risk), step / 2
+        quantile[wrong] = low
+    return round_down(np.where(hits > 0, quantile, 0.0))
+
+
+def anytime(mean: Vector, visits: Vector, risk: float) -> tuple[Vector, Vector]:
+    """For the average conditional mean of values in [0, 1], at any stopping time."""
+    return anytime_lower(mean, visits, risk), 1 - anytime_lower(1 - mean, visits, risk)
+
+
+def anytime_lower(mean: Vector, visits: Vector, risk: float) -> Vector:
+    """By Ville's inequality, with the risk shared over a fixed ladder of λ."""
+    penalty = math.log(LADDER.size / risk) / np.maximum(visits, 1)
+    best = np.zeros(np.broadcast_shapes(np.shape(mean), np.shape(visits)))
+    for step in LADDER:
+        np.maximum(best, np.expm1(step * mean - penalty) / math.expm1(step), out=best)
+    return round_down(np.where(visits > 0, best, 0.0))

@@ -1,0 +1,184 @@
+"""Rebuild the abstraction from the data, and recompute every bound from the witness.
+
+Nothing here searches, chooses, parses a user's file or retests an assumption.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from wmdp_engine.decisions import DecisionTable
+from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.documents import archive
+from wmdp_engine.trusted.documents.certificate import FORMAT, Certificate, Check
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
+from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.build import build
+from wmdp_engine.trusted.models.dynamics.build import fits_of
+from wmdp_engine.trusted.models.dynamics.regression import Fit
+from wmdp_engine.trusted.models.finite.build import FiniteBackups
+
+STEPS = ("inputs", "model", "witness", "policy", "bounds", "states", "verdict")
+
+
+def verify(
+    certificate: Certificate | Mapping[str, object], files: Mapping[str, bytes]
+) -> list[Check]:
+    """A checklist that stops at its first failure. It never raises for what the files hold."""
+    checks: list[Check] = []
+    try:
+        with np.errstate(all="ignore"):
+            for name, detail in zip(STEPS, _steps(certificate, files), strict=True):
+                checks.append(Check(name=name, passed=True, detail=detail))
+    # Signed files may still hold anything, and whatever they break is a failed check.
+    except Exception as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        detail = cause[:500] or type(error).__name__
+        checks.append(Check(name=STEPS[len(checks)], passed=False, detail=detail))
+    return checks
+
+
+def _require(holds: object, failure: str) -> None:
+    if not holds:
+        raise ValueError(failure)
+
+
+def _steps(given: Certificate | Mapping[str, object], files: Mapping[str, bytes]) -> Iterator[str]:
+    certificate = Certificate.model_validate(given)
+    _require(certificate.format == FORMAT, f"format {certificate.format} needs a newer wmdp")
+    _require(
+        certificate.problem_digest == archive.digest(files[archive.PROBLEM]), "another problem"
+    )
+    problem, tables, recipe, witness = archive.unpack(files)
+    rows = _rows_of_problem(certificate, problem, tables)
+    yield f"the problem, {rows:,} rows of data, the recipe and the witness"
+
+    model = build(problem, tables, recipe)
+    confidence = problem.confidence if recipe.shares else 1.0
+    _require(certificate.confidence <= confidence, f"the confidence is only {confidence}")
+    _require(certificate.alpha_shares == recipe.shares, "the shares of α are not the recipe's")
+    yield (
+        f"rebuilt {model.grid.size:,} cells × {model.actions.size:,} actions, spending "
+        f"α = {sum(recipe.shares.values()):.3g}"
+    )
+
+    claims = Claims(model, check(model, witness))
+    yield "its arrays are finite and complete, and its policy is allowed"
+
+    decisions = DecisionTable.from_files(files)
+    policy = model.grid.policy(model.actions, claims.found.table)
+    _require(certificate.policy_digest == archive.digest(files[archive.POLICY]), "another policy")
+    _require(decisions.policy.to_dict() == policy.to_dict(), "the bounds are for another policy")
+    yield "the exported policy is the one that the bounds are for"
+
+    _estimates(certificate, model, fits_of(problem, tables, recipe))
+    yield _bounds(certificate, claims)
+    yield _states(certificate, claims, decisions)
+    yield _verdict(certificate, claims, problem)
+
+
+def _rows_of_problem(certificate: Certificate, problem: Problem, tables: Tables) -> int:
+    """That the tables are those which the problem names, and no others."""
+    named = {".".join(path): data for path, data in problem.data().items()}
+    earlier = {EARLIER_POLICY} if problem.policy and problem.policy.certificate else set()
+    _require(tables.keys() == named.keys() | earlier, "the tables are not those of the problem")
+    for place, data in named.items():
+        counted = tables[place].repeats is not None
+        _require(counted == bool(data.repeats), f"the repeats of {place} are not as declared")
+    digests = [digest for data in named.values() for digest in data.dataset_ids]
+    rows = sum(tables[place].rows for place in named)
+    _require([use.dataset for use in certificate.data] == digests, "`data` names other data sets")
+    _require(sum(use.rows_used for use in certificate.data) == rows, "`data` counts other rows")
+    for field in ("name", "labels", "series"):
+        same = getattr(certificate, field) == getattr(problem, field)
+        _require(same, f"`{field}` is not the problem's")
+    _require(certificate.loss_unit == problem.criterion.unit, "`loss_unit` is not the criterion's")
+    return rows
+
+
+def _estimates(certificate: Certificate, model: Abstraction, fits: dict[str, Fit]) -> None:
+    """The fitted intervals, and the distances from a reference model."""
+    for each in certificate.parameters:
+        low, high = fits[each.equation].intervals[each.name]
+        _require(each.lower <= low and high <= each.upper, f"'{each.name}' is claimed too narrowly")
+    if comparison := certificate.comparison:
+        _require(model.reference, "there is no reference to compare with")
+        assert isinstance(model.backups, FiniteBackups) and model.backups.errors is not None
+        errors = model.backups.errors
+        for claim, found in (
+            (comparison.kernel_distance, errors.radius.max()),
+            (comparison.cost_error, errors.cost.max()),
+        ):
+            _require(found <= claim * (1 + 1e-6), "the reference is further off than claimed")
+
+
+def _bounds(certificate: Certificate, claims: Claims) -> str:
+    found = {bound.method: bound.loss_bound for bound in claims.found.bounds}
+    stated = {bound.method: bound.loss_bound for bound in certificate.bounds}
+    _require(stated.get(certificate.method) is not None, "`method` names no bound")
+    # The headline may take a different method's bound at each state.
+    comparisons: list[tuple[str, float | None, float | None]] = [
+        *(
+            (bound.method, bound.loss_bound, found.get(bound.method))
+            for bound in certificate.bounds
+        ),
+        ("loss", certificate.loss_bound, claims.loss),
+        ("exact", getattr(certificate.comparison, "exact_loss", None), found.get("exact")),
+    ]
+    for method, claim, proved in comparisons:
+        _require(
+            claim is None or (proved is not None and proved <= claim),
+            f"the {method} bound is claimed to be {claim}, but the witness gives {proved}",
+        )
+    relative = certificate.relative_loss_bound
+    _require(
+        relative is None or (claims.relative_loss is not None and claims.relative_loss <= relative),
+        f"the relative bound is claimed to be {relative}, but is {claims.relative_loss}",
+    )
+    _require(
+        certificate.loss_lower_bound <= claims.least_loss,
+        f"the loss is claimed to be at least {certificate.loss_lower_bound}, but the witness "
+        f"gives {claims.least_loss}",
+    )
+    return (
+        f"the loss is at most {claims.loss:.6g}, within the claim of {certificate.loss_bound:.6g}"
+    )
+
+
+def _states(certificate: Certificate, claims: Claims, decisions: DecisionTable) -> str:
+    lower, upper = claims.in_user_sign(claims.found.lower, claims.found.upper)
+    for name, smaller, larger in (
+        ("lower value", decisions.lower, lower),
+        ("upper value", upper, decisions.upper),
+        ("loss bound", claims.found.loss, decisions.loss_bound),
+    ):
+        _require(smaller.shape == larger.shape, f"the {name}s do not fit the cells")
+        _require(
+            (smaller <= larger).all(), f"some state's {name} claims more than the witness gives"
+        )
+    start = claims.model.start_cells
+    cell = int(start[decisions.loss_bound[start].argmax()])
+    _require(certificate.value == decisions.value(cell), "`value` is not that of its start state")
+    if learned := certificate.learned_value:
+        _require(claims.found.learned, "there is no learned policy beside the certified one")
+        low, high = claims.in_user_sign(*(claims.found.learned or (lower, upper)))
+        _require(
+            learned.lower <= low[cell] and high[cell] <= learned.upper,
+            "`learned_value` is too narrow",
+        )
+    return f"the values and loss bounds of all {lower.size:,} cells hold"
+
+
+def _verdict(certificate: Certificate, claims: Claims, problem: Problem) -> str:
+    doubted = any(assumption.status == "doubted" for assumption in certificate.assumptions)
+    if certificate.verdict == "certified":
+        _require(not doubted, "an assumption is doubted, so the verdict cannot be certified")
+        beats = claims.trivial is None or claims.loss < claims.trivial
+        _require(beats or claims.loss <= 1e-6 * claims.optimum_sizes[1], "no bound beats `trivial`")
+    if certificate.target in ("met", "missed"):
+        found = claims.target(problem, certificate.verdict)
+        _require(found == certificate.target, f"the target is {found}, not {certificate.target}")
+    target = f", with the target {certificate.target}" if certificate.target else ""
+    return f"{certificate.verdict}{target}; the assumptions are as stated, and were not retested"
