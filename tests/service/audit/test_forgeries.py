@@ -1,69 +1,19 @@
-"""Bundles changed, then signed and logged with the real key, fail on the mathematics."""
+"""Bundles changed, then signed and logged with a trusted key, fail on the mathematics."""
 
-import copy
 import io
 import json
-from functools import cache
 
 import numpy as np
 import pytest
 
-from service.audit import bundle, merkle
-from service.audit.envelopes import sign
-from service.audit.keys import Signer
-from service.audit.records import Checkpoint, InclusionProof, Statement, digest, encode
-from service.audit.verification import verify_bundle
-from tests.service.audit.bundles import download, payload, unzipped, zipped
+from tests.service.audit.forgery import Forgery
 from tests.service.audit.problems import PROBLEMS
-from wmdp_engine.core.arrays import from_npy, to_npy
-from wmdp_engine.verify import STEPS
+from wmdp_engine.core.arrays import from_npy
 
 
-class Forgery:
-    def __init__(self, genuine, signer):
-        self.signer, self.entry = signer, json.loads(genuine["log/entry.json"])
-        self.certificate = copy.deepcopy(payload(genuine[bundle.ENVELOPE])["certificate"])
-        self.files = {name: file for name, file in genuine.items() if name not in bundle.SEALS}
-
-    def array(self, name, change):
-        self.files[f"{name}.npy"] = to_npy(change(from_npy(self.files[f"{name}.npy"]).copy()))
-
-    def document(self, name, change):
-        change(document := json.loads(self.files[f"{name}.json"]))
-        self.files[f"{name}.json"] = encode(document)
-
-    def bound(self, method):
-        return next(bound for bound in self.certificate["bounds"] if bound["method"] == method)
-
-    def verify(self):
-        digests = {name: digest(content) for name, content in self.files.items()}
-        self.certificate["problem_digest"] = digests["problem.json"]
-        self.certificate["policy_digest"] = digests["policy.json"]
-        envelope = sign(self.signer, Statement(certificate=self.certificate, files=digests))
-        self.entry["event"]["envelope_digest"] = digest(envelope)
-        leaf = encode(self.entry | {"index": 0})
-        head = Checkpoint(size=1, root=merkle.leaf_hash(leaf).hex(), time=self.entry["time"])
-        proof = encode(InclusionProof(index=0, size=1, path=[]))
-        seals = bundle.seals(envelope, bundle.Receipt(leaf, proof, sign(self.signer, head)), None)
-        return verify_bundle(io.BytesIO(zipped(self.files | seals)), [self.signer.public])
-
-    def is_rejected(self):
-        """The failed check, which comes after the signature, the digests and the log have held."""
-        (failed,) = [check for check in self.verify().checks if not check.passed] or [None]
-        assert failed, "the forgery was accepted"
-        assert failed.name in STEPS
-        return failed
-
-
-@pytest.fixture(scope="module")
-def forge(server):
-    signer = Signer.load(server.site.settings.signing_key_path)
-
-    @cache
-    def genuine(name):
-        return unzipped(download(server, server.certify(PROBLEMS[name])["id"]))
-
-    return lambda name: Forgery(genuine(name), signer)
+@pytest.fixture(params=[Forgery.of_golden, Forgery.of_problem], ids=["released", "today"])
+def forge(request):
+    return request.param
 
 
 def first(value):

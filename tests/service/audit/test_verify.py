@@ -8,20 +8,29 @@ import zipfile
 import pytest
 
 from service.audit import bundle
-from service.audit.keys import PublicKey, Signer
+from service.audit.envelopes import unseal
+from service.audit.keys import PublicKey, Signer, load_public_keys
+from service.audit.records import Statement
 from service.audit.verification import verify_bundle
 from tests.service.audit.bundles import download, unzipped, wmdp, zipped
+from tests.service.audit.forgery import GOLDEN
 from tests.service.audit.problems import PROBLEMS
 
 
 @pytest.fixture(scope="module")
-def pem(server):
-    return server.read("/v1/keys")["keys"][0]["public_key_pem"]
+def genuine():
+    return (GOLDEN / "discrete.zip").read_bytes()
 
 
 @pytest.fixture(scope="module")
-def genuine(server):
-    return download(server, server.certify(PROBLEMS["discrete"])["id"])
+def pem(genuine):
+    keys = load_public_keys([GOLDEN / "keys.pem"])
+    return unseal(Statement, unzipped(genuine)[bundle.ENVELOPE], keys)[1].pem
+
+
+@pytest.fixture
+def servers_key(server):
+    return server.read("/v1/keys")["keys"][0]["public_key_pem"].encode()
 
 
 @pytest.fixture
@@ -39,8 +48,9 @@ def holds(content, pem):
     return verify_bundle(io.BytesIO(content), keys, recompute=False).valid
 
 
-def test_it_prints_a_numbered_checklist(verify):
-    code, printed = verify()
+def test_it_prints_a_numbered_checklist(verify, server, servers_key):
+    fresh = download(server, server.certify(PROBLEMS["discrete"])["id"])
+    code, printed = verify(fresh, key=servers_key)
     assert code == 0
     for line in ("1. ok archive", "2. ok signature", "4. ok log", "ok bounds", "95% confidence"):
         assert line in printed
@@ -93,8 +103,8 @@ def test_damage_to_the_zip_never_raises(genuine, pem):
             assert unzipped(changed) == unzipped(genuine)
 
 
-def test_the_receipt_of_another_certificate(server, genuine, verify):
-    other = unzipped(download(server, server.certify(PROBLEMS["finite_discounted"])["id"]))
+def test_the_receipt_of_another_certificate(genuine, verify):
+    other = unzipped((GOLDEN / "finite_discounted.zip").read_bytes())
     code, printed = verify(zipped(unzipped(genuine) | {name: other[name] for name in bundle.ISSUE}))
     assert code == 1
     assert "FAILED log the log's entry is not that of this certificate" in printed
@@ -170,12 +180,12 @@ def test_what_is_no_key_or_no_file_is_bad_input(verify, pem, tmp_path):
         assert cause in printed
 
 
-def test_a_bundle_fetched_after_a_revocation_says_so(server, verify):
+def test_a_bundle_fetched_after_a_revocation_says_so(server, servers_key, verify):
     id = server.certify(PROBLEMS["finite_discounted"])["id"]
     before = download(server, id)
     server.post(f"/v1/certificates/{id}/revoke", json={"reason": "[red]bad\u009b2J\nVALID"})
-    assert verify(before)[0] == 0
-    code, printed = verify(download(server, id))
+    assert verify(before, key=servers_key)[0] == 0
+    code, printed = verify(download(server, id), key=servers_key)
     assert code == 1
     assert "FAILED revocation it was revoked at" in printed
     assert r"[red]bad\x9b2J\nVALID" in printed
