@@ -6,6 +6,7 @@ WORKDIR /src
 COPY pyproject.toml uv.lock ./
 RUN uv sync --frozen --no-dev --extra postgres --no-install-project
 COPY README.md ./
+COPY wmdp wmdp
 COPY wmdp_engine wmdp_engine
 COPY service service
 COPY migrations migrations
@@ -21,7 +22,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=15s --timeout=10s --start-period=5m CMD ["python", "-c", \
+HEALTHCHECK --interval=15s --timeout=10s --start-period=5m CMD ["python", "-P", "-c", \
     "import os, httpx; httpx.get(f'http://127.0.0.1:{os.environ[\"WMDP_PORT\"]}/readyz', trust_env=False).raise_for_status()"]
 ENTRYPOINT ["wmdp"]
 CMD ["serve"]

@@ -1,3 +1,3 @@
-"""The REST service, its client and the `wmdp` command."""
+"""The REST service and the `wmdp` command. Programs import `wmdp`, never this package."""
 
-LOCAL_SERVER = "http://127.0.0.1:8000"
+from wmdp import LOCAL_SERVER as LOCAL_SERVER

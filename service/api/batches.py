@@ -16,8 +16,8 @@ from service.api.results import results_csv
 from service.api.specification import json_body
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_batch
-from service.schemas import MAX_BATCH_SIZE, Batch, Job
 from service.store import batches, jobs
+from wmdp.schemas import MAX_BATCH_SIZE, Batch, Job
 from wmdp_engine.problem.parts import Strict
 from wmdp_engine.problem.request import Problem
 

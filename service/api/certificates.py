@@ -13,10 +13,10 @@ from service.api.examples import STATES
 from service.api.specification import json_body
 from service.documents import read_as
 from service.jobs.exporting import export_policy
-from service.schemas import CertificatePage, Decisions, PolicyTable, Tries
 from service.settings import MB
 from service.store import certificates, jobs
 from service.store.listing import CertificateQuery
+from wmdp.schemas import CertificatePage, Decisions, PolicyTable, Tries
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.problem.certificate import Certificate
 from wmdp_engine.problem.parts import Strict

@@ -14,10 +14,10 @@ from service.api.context import Service
 from service.api.errors import declared
 from service.api.examples import DEMAND_CSV
 from service.jobs.intake import read_dataset
-from service.schemas import Dataset
 from service.settings import MB
 from service.store import datasets
 from service.store.database import NotFoundError
+from wmdp.schemas import Dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 

@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect
 from service import logs
 from service.jobs.children import ChildDiedError
 from service.jobs.queue import QueueFullError
-from service.schemas import ErrorBody
 from service.store.database import UNAVAILABLE, NotFoundError
 from service.store.log import WrongKeyError
+from wmdp.schemas import ErrorBody
 from wmdp_engine.problem.errors import ProblemError, TooLargeError
 from wmdp_engine.problem.request import explain
 

@@ -12,11 +12,11 @@ from fastapi.responses import StreamingResponse
 
 from service.api.context import Service
 from service.api.errors import declared
-from service.audit.records import AuditError
-from service.audit.verification import verify_served
-from service.audit_schemas import Filing, Verification
 from service.settings import MB
 from service.store import blobs, bundles, certificates, datasets, history, log
+from wmdp.audit.records import AuditError
+from wmdp.audit.verification import verify_served
+from wmdp.audit_schemas import Filing, Verification
 from wmdp_engine.problem.certificate import Check
 
 router = APIRouter(prefix="/v1")

@@ -12,9 +12,9 @@ from service.api.examples import PROBLEMS
 from service.api.specification import json_body, schema_of
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_job
-from service.schemas import Job, JobPage
 from service.store import jobs
 from service.store.listing import JobQuery
+from wmdp.schemas import Job, JobPage
 from wmdp_engine.problem.request import Problem
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from service.api.context import Service
 from service.api.errors import declared
-from service.audit.envelopes import peek
-from service.audit.records import Checkpoint, ConsistencyProof, InclusionProof
-from service.audit_schemas import MAX_ENTRIES, EntryPage, EventType, SignedCheckpoint, SigningKeys
 from service.store import log
+from wmdp.audit.envelopes import peek
+from wmdp.audit.records import Checkpoint, ConsistencyProof, InclusionProof
+from wmdp.audit_schemas import MAX_ENTRIES, EntryPage, EventType, SignedCheckpoint, SigningKeys
 from wmdp_engine.problem.errors import ProblemError
 
 router = APIRouter(prefix="/v1", tags=["log"], responses=declared())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any
 
-from service.schemas import Job
+from wmdp.schemas import Job
 from wmdp_engine.formats.export import csv_text
 
 _COLUMNS = {

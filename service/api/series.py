@@ -14,11 +14,11 @@ from service.api.access import Admin
 from service.api.context import Context, Service
 from service.api.errors import declared
 from service.api.specification import json_body
-from service.audit_schemas import Series
 from service.documents import read_as
 from service.store import series
 from service.store.clock import timestamp
 from service.store.database import FRESH_SECONDS
+from wmdp.audit_schemas import Series
 from wmdp_engine.problem.certificate import Certificate
 from wmdp_engine.problem.parts import Strict
 

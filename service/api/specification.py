@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from service.api.access import PUBLIC_PATHS
-from service.schemas import ErrorBody
+from wmdp.schemas import ErrorBody
 
 _REFERENCE = "#/components/schemas/{model}"
 _referenced: dict[str, type[BaseModel]] = {"ErrorBody": ErrorBody}

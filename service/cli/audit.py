@@ -12,7 +12,7 @@ from service.cli.verify import DEFAULT_MEGABYTES, INVALID, Keys, MaxMegabytes, p
 from wmdp_engine.problem.errors import ProblemError
 
 if TYPE_CHECKING:
-    from service.client import Client
+    from wmdp.client import Client
 
 _LONGEST_CHECKPOINT = 2**16
 
@@ -32,10 +32,10 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Check a server's whole log, and every job and certificate. Exits with 0 if all holds."""
-    from service.audit.inspection import Inspection
-    from service.audit.keys import load_public_keys
-    from service.audit_schemas import Verification
     from service.cli.display import print_json, progress_bar
+    from wmdp.audit.inspection import Inspection
+    from wmdp.audit.keys import load_public_keys
+    from wmdp.audit_schemas import Verification
 
     keys, saved = load_public_keys(key), _saved(checkpoint) if checkpoint else None
     if save and not save.parent.is_dir():
@@ -61,8 +61,8 @@ def audit(
 
 
 def _saved(path: Path) -> bytes:
-    from service.audit.envelopes import peek, respelled
-    from service.audit.records import AuditError, Checkpoint
+    from wmdp.audit.envelopes import peek, respelled
+    from wmdp.audit.records import AuditError, Checkpoint
 
     try:
         with path.open("rb") as file:
@@ -78,8 +78,8 @@ def _saved(path: Path) -> bytes:
 
 
 def _fetch(client: "Client", path: str, **params: Any) -> bytes:
-    from service.audit.records import AuditError
-    from service.client import ServiceError
+    from wmdp.audit.records import AuditError
+    from wmdp.client import ServiceError
 
     try:
         return client.get(path, **params)

@@ -10,7 +10,7 @@ from service.cli.files import write_file
 from service.cli.options import LOCAL_SERVER, NOT_CERTIFIED, AsJson, Id, Server, connect
 
 if TYPE_CHECKING:
-    from service.schemas import Batch
+    from wmdp.schemas import Batch
 
 app = typer.Typer(help="Run many problems on a server.", no_args_is_help=True)
 

@@ -10,7 +10,7 @@ from service.cli.certify import ProblemFile
 from service.cli.options import LOCAL_SERVER, AsJson, Id, Server, connect
 
 if TYPE_CHECKING:
-    from service.schemas import Job
+    from wmdp.schemas import Job
 
 app = typer.Typer(help="Submit, list, follow and cancel jobs on a server.", no_args_is_help=True)
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from service import LOCAL_SERVER as LOCAL_SERVER
+from wmdp import LOCAL_SERVER as LOCAL_SERVER
 from wmdp_engine.problem.errors import ProblemError
 
 if TYPE_CHECKING:
-    from service.client import Client
+    from wmdp.client import Client
 
 NOT_CERTIFIED = 1
 
@@ -36,7 +36,7 @@ SubmittedBy = Annotated[str | None, typer.Option(metavar="KEY_NAME", help="Only 
 @contextmanager
 def connect(server: str) -> Iterator["Client"]:
     """A client whose refusals end the command as bad input, and whose other failures with 1."""
-    from service.client import Client, ServiceError
+    from wmdp.client import Client, ServiceError
 
     try:
         with Client(server) as client:

@@ -14,9 +14,9 @@ app = typer.Typer(help="Show the public signing keys, and rotate the key.", no_a
 @app.command()
 def public(server: Server = LOCAL_SERVER) -> None:
     """Print every public key in PEM, the active one first, for `--key`."""
-    from service.audit.keys import PublicKey
-    from service.audit.records import AuditError, decode
-    from service.audit_schemas import SigningKeys
+    from wmdp.audit.keys import PublicKey
+    from wmdp.audit.records import AuditError, decode
+    from wmdp.audit_schemas import SigningKeys
 
     with connect(server) as client:
         try:
@@ -35,9 +35,9 @@ def rotate(
     data_dir: DataDir = None,
 ) -> None:
     """Sign with a new key from now on. Servers may keep running, and old certificates verify."""
-    from service.audit.keys import Signer, successor_path
     from service.settings import load_settings
     from service.store import log, schema
+    from wmdp.audit.keys import Signer, successor_path
 
     settings = load_settings(data_dir=data_dir)
     path = settings.signing_key_path

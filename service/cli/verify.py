@@ -34,10 +34,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check a bundle offline, and recompute its bounds. Exits with 0 if it is valid, or with 1."""
-    from service.audit.keys import load_public_keys
-    from service.audit.verification import verify_bundle
-    from service.audit_schemas import Verification
     from service.cli.display import print_facts, print_json
+    from wmdp.audit.keys import load_public_keys
+    from wmdp.audit.verification import verify_bundle
+    from wmdp.audit_schemas import Verification
     from wmdp_engine.problem.certificate import Certificate
 
     keys = load_public_keys(key)

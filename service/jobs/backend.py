@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from service.audit.keys import Signer
 from service.jobs.queue import Queue
 from service.settings import Settings
 from service.store import log, schema
 from service.store.database import Database
 from service.store.signals import Signals
+from wmdp.audit.keys import Signer
 from wmdp_engine.problem.errors import ProblemError
 
 

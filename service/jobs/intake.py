@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from service.documents import read_json
-from service.schemas import MAX_BATCH_SIZE
 from service.store.payloads import Request
+from wmdp.schemas import MAX_BATCH_SIZE
 from wmdp_engine.problem.errors import ProblemError, TooLargeError
 from wmdp_engine.problem.request import parse_problem
 

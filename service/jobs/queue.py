@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from service import logs
-from service.audit.keys import Signer
 from service.store import batches, certificates, datasets, idempotency, jobs, outcomes
 from service.store.database import UNAVAILABLE, Database, new_id
 from service.store.idempotency import Ticket
 from service.store.payloads import Request
 from service.store.signals import Signals
+from wmdp.audit.keys import Signer
 from wmdp_engine.problem.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from service import logs
 from service.jobs.backend import Backend
 from service.jobs.children import Caller, ChildDiedError, Children
 from service.jobs.solving import solve
-from service.schemas import ErrorBody
 from service.store import batches, blobs, certificates, jobs, outcomes
 from service.store.database import UNAVAILABLE
 from service.store.log import WrongKeyError
 from service.store.payloads import Solved
+from wmdp.schemas import ErrorBody
 from wmdp_engine.problem.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)

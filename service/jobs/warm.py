@@ -6,6 +6,7 @@ from service import logs
 from wmdp_engine.certify import warm_up
 
 logs.configure("warning")
-for module in ("audit.verification", "cli", "jobs.exporting", "jobs.intake", "jobs.solving"):
+for module in ("cli", "jobs.exporting", "jobs.intake", "jobs.solving"):
     importlib.import_module(f"service.{module}")
+importlib.import_module("wmdp.audit.verification")
 warm_up()

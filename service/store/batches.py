@@ -4,10 +4,10 @@ import math
 
 import sqlalchemy as sa
 
-from service.schemas import UNENDED, Batch
 from service.store import jobs, tables
 from service.store.clock import timestamp
 from service.store.database import NotFoundError
+from wmdp.schemas import UNENDED, Batch
 
 _job, _certificate = tables.jobs.c, tables.certificates.c
 _GOES_ON = sa.select(

@@ -2,10 +2,10 @@
 
 from typing import IO
 
-from service.audit import bundle
-from service.audit.records import AuditError
 from service.store import blobs, certificates, log
 from service.store.database import Database
+from wmdp.audit import bundle
+from wmdp.audit.records import AuditError
 
 
 def write(database: Database, id: str, target: IO[bytes]) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.schemas import CertificatePage
 from service.store import blobs, log
 from service.store.database import NotFoundError
 from service.store.listing import CertificateQuery, fetch_page, rank_of, tag_rows
 from service.store.tables import certificate_tags, certificates
+from wmdp.schemas import CertificatePage
 from wmdp_engine.problem.certificate import Certificate
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.schemas import Dataset
 from service.store import blobs
 from service.store.clock import timestamp
 from service.store.database import Database, NotFoundError, upsert
 from service.store.tables import datasets
+from wmdp.schemas import Dataset
 
 
 def add(

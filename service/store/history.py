@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from service.audit.envelopes import peek
-from service.audit.records import Statement
-from service.audit_schemas import Activation, Filing
-from service.schemas import Tries
 from service.store import certificates, jobs, log, series, tables
 from service.store.database import NotFoundError
+from wmdp.audit.envelopes import peek
+from wmdp.audit.records import Statement
+from wmdp.audit_schemas import Activation, Filing
+from wmdp.schemas import Tries
 from wmdp_engine.problem.certificate import Certificate
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.schemas import STATUSES, UNENDED, Job, JobPage, Progress, Status, Tries
 from service.store import blobs, certificates
 from service.store.clock import timestamp
 from service.store.database import NotFoundError
@@ -13,6 +12,7 @@ from service.store.listing import JobQuery, dataset_tag, fetch_page, rank_of, ta
 from service.store.payloads import Request
 from service.store.tables import certificates as certificate_rows
 from service.store.tables import job_tags, jobs
+from wmdp.schemas import STATUSES, UNENDED, Job, JobPage, Progress, Status, Tries
 
 _WITH_CERTIFICATE = sa.select(jobs, certificate_rows.c.document).outerjoin(certificate_rows)
 _THIS = jobs.c.id == sa.bindparam("job")

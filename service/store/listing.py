@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.schemas import Status
 from service.store.clock import timestamp
+from wmdp.schemas import Status
 from wmdp_engine.problem.certificate import Verdict
 
 

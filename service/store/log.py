@@ -6,11 +6,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, insert, select, update
 
-from service.audit import merkle
-from service.audit.bundle import Receipt
-from service.audit.envelopes import peek, sign
-from service.audit.keys import Signer
-from service.audit.records import (
+from service.store.clock import timestamp
+from service.store.log_tables import log_entries, log_head
+from wmdp.audit import merkle
+from wmdp.audit.bundle import Receipt
+from wmdp.audit.envelopes import peek, sign
+from wmdp.audit.keys import Signer
+from wmdp.audit.records import (
     AuditError,
     Checkpoint,
     ConsistencyProof,
@@ -22,9 +24,7 @@ from service.audit.records import (
     Revoked,
     encode,
 )
-from service.audit_schemas import EntryPage, EventType, SigningKey, StoredEntry
-from service.store.clock import timestamp
-from service.store.log_tables import log_entries, log_head
+from wmdp.audit_schemas import EntryPage, EventType, SigningKey, StoredEntry
 from wmdp_engine.problem.certificate import Revocation
 from wmdp_engine.problem.errors import ProblemError
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.audit.envelopes import seal
-from service.audit.keys import Signer
-from service.audit.records import Outcome, digest
-from service.schemas import UNENDED, ErrorBody
 from service.store import blobs, certificates, log
 from service.store.database import Database, new_id
 from service.store.payloads import Solved
 from service.store.tables import jobs
+from wmdp.audit.envelopes import seal
+from wmdp.audit.keys import Signer
+from wmdp.audit.records import Outcome, digest
+from wmdp.schemas import UNENDED, ErrorBody
 from wmdp_engine.problem.certificate import Certificate
 
 _END = jobs.update().where(jobs.c.status.in_(UNENDED)).returning(jobs)

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from service.audit.keys import Signer
-from service.audit.records import Activated, Revoked
-from service.audit_schemas import Activation, Series
 from service.store import certificates, log, tables
 from service.store.database import Database, NotFoundError
 from service.store.log_tables import log_entries
+from wmdp.audit.keys import Signer
+from wmdp.audit.records import Activated, Revoked
+from wmdp.audit_schemas import Activation, Series
 from wmdp_engine.problem.certificate import Certificate
 
 _entries = log_entries.c

@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from service.schemas import STATUSES, UNENDED
 from service.store import certificates, jobs, series
 from service.store.listing import CertificateQuery, JobQuery, Query
 from service.web.rendering import render
+from wmdp.schemas import STATUSES, UNENDED
 from wmdp_engine.problem.certificate import Verdict
 from wmdp_engine.problem.request import explain
 

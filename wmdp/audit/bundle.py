@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from service.audit.records import AuditError
+from wmdp.audit.records import AuditError
 
 
 class Receipt(NamedTuple):

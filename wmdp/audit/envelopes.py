@@ -7,8 +7,8 @@ from typing import TypeVar
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import FormatError, VerificationError
 
-from service.audit.keys import PublicKey, Signer
-from service.audit.records import AuditError, Checkpoint, Statement, decode, encode
+from wmdp.audit.keys import PublicKey, Signer
+from wmdp.audit.records import AuditError, Checkpoint, Statement, decode, encode
 from wmdp_engine.problem.certificate import Certificate
 
 PAYLOAD_TYPES = {

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from service.audit import bundle, merkle
-from service.audit.envelopes import unseal
-from service.audit.keys import PublicKey
-from service.audit.records import (
+from wmdp.audit import bundle, merkle
+from wmdp.audit.envelopes import unseal
+from wmdp.audit.keys import PublicKey
+from wmdp.audit.records import (
     AuditError,
     Checkpoint,
     Entry,

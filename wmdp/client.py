@@ -21,9 +21,9 @@ import httpx
 import tenacity
 from pydantic import BaseModel, ValidationError
 
-from service import LOCAL_SERVER
-from service.audit_schemas import Series
-from service.schemas import UNENDED, Batch, CertificatePage, Dataset, Decisions, Job, JobPage
+from wmdp import LOCAL_SERVER
+from wmdp.audit_schemas import Series
+from wmdp.schemas import UNENDED, Batch, CertificatePage, Dataset, Decisions, Job, JobPage
 from wmdp_engine.core.policy import Policy
 from wmdp_engine.formats.payloads import plain_problem, plain_value, table_bytes
 from wmdp_engine.formats.problem_file import load_document

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from service.audit import merkle
-from service.audit.envelopes import peek, unseal
-from service.audit.keys import PublicKey
-from service.audit.records import (
+from wmdp.audit import merkle
+from wmdp.audit.envelopes import peek, unseal
+from wmdp.audit.keys import PublicKey
+from wmdp.audit.records import (
     Activated,
     AuditError,
     Checkpoint,
@@ -16,7 +16,7 @@ from service.audit.records import (
     Revoked,
     decode,
 )
-from service.audit_schemas import StoredEntry
+from wmdp.audit_schemas import StoredEntry
 from wmdp_engine.problem.certificate import Revocation
 from wmdp_engine.problem.errors import ProblemError
 

@@ -13,13 +13,13 @@ from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
 
-from service.audit.envelopes import peek, respelled
-from service.audit.keys import PublicKey
-from service.audit.records import AuditError, Checkpoint, Outcome, decode, digest
-from service.audit.replay import Replay
-from service.audit.verification import Checklist, require_as_signed, verify_bundle
-from service.audit_schemas import MAX_ENTRIES, EntryPage, Filing, Series, SigningKeys
-from service.schemas import UNENDED, Batch, CertificatePage, Job, JobPage, Tries
+from wmdp.audit.envelopes import peek, respelled
+from wmdp.audit.keys import PublicKey
+from wmdp.audit.records import AuditError, Checkpoint, Outcome, decode, digest
+from wmdp.audit.replay import Replay
+from wmdp.audit.verification import Checklist, require_as_signed, verify_bundle
+from wmdp.audit_schemas import MAX_ENTRIES, EntryPage, Filing, Series, SigningKeys
+from wmdp.schemas import UNENDED, Batch, CertificatePage, Job, JobPage, Tries
 from wmdp_engine.problem.certificate import Answer, Certificate
 
 _Reply = TypeVar("_Reply")
