@@ -1,0 +1,1 @@
+"""The former names of the modules in `wmdp.audit`."""
