@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import explain, without_twins
+from wmdp_engine.trusted.documents.request import explain, without_twins
+from wmdp_engine.trusted.errors import ProblemError
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     )
     from wmdp_engine.formats.problem_file import load_problem
     from wmdp_engine.formats.sources import LocalSources
-    from wmdp_engine.problem.certificate import Certificate, Decision, SampleSize
-    from wmdp_engine.problem.errors import TooLargeError
-    from wmdp_engine.problem.request import Problem
     from wmdp_engine.search.nominal import Solution
+    from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
+    from wmdp_engine.trusted.documents.request import Problem
+    from wmdp_engine.trusted.errors import TooLargeError
 
 __all__ = [
     "Batch",
@@ -81,9 +81,9 @@ _NAMES_BY_MODULE = {
     ),
     "wmdp_engine.formats.problem_file": "load_problem",
     "wmdp_engine.formats.sources": "LocalSources",
-    "wmdp_engine.problem.certificate": "Certificate Decision SampleSize",
-    "wmdp_engine.problem.errors": "TooLargeError",
-    "wmdp_engine.problem.request": "Problem",
+    "wmdp_engine.trusted.documents.certificate": "Certificate Decision SampleSize",
+    "wmdp_engine.trusted.errors": "TooLargeError",
+    "wmdp_engine.trusted.documents.request": "Problem",
     "wmdp_engine.search.nominal": "Solution",
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}

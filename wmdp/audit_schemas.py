@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from wmdp_engine.problem.certificate import Answer, Certificate, Check, Revocation
+from wmdp_engine.trusted.documents.certificate import Answer, Certificate, Check, Revocation
 
 MAX_ENTRIES = 1000
 

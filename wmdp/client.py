@@ -24,12 +24,12 @@ from pydantic import BaseModel, ValidationError
 from wmdp import LOCAL_SERVER
 from wmdp.audit_schemas import Series
 from wmdp.schemas import UNENDED, Batch, CertificatePage, Dataset, Decisions, Job, JobPage
-from wmdp_engine.core.policy import Policy
 from wmdp_engine.formats.payloads import plain_problem, plain_value, table_bytes
 from wmdp_engine.formats.problem_file import load_document
-from wmdp_engine.problem.certificate import Certificate, Decision, SampleSize
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.errors import ProblemError
 
 POLL_SECONDS = 0.5
 LONG_POLL_SECONDS = 20

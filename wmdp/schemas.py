@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel
 
-from wmdp_engine.problem.certificate import (
+from wmdp_engine.trusted.documents.certificate import (
     Answer,
     Certificate,
     Decision,

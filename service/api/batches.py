@@ -18,8 +18,8 @@ from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_batch
 from service.store import batches, jobs
 from wmdp.schemas import MAX_BATCH_SIZE, Batch, Job
-from wmdp_engine.problem.parts import Strict
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.parts import Strict
+from wmdp_engine.trusted.documents.request import Problem
 
 router = APIRouter(prefix="/v1/batches", tags=["batches"])
 

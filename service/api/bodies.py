@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope
 
 from service.settings import MB
 from wmdp_engine.formats.sources import read_limited
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 DEFAULT_LIMIT = 4 * MB
 

@@ -18,9 +18,9 @@ from service.store import certificates, jobs
 from service.store.listing import CertificateQuery
 from wmdp.schemas import CertificatePage, Decisions, PolicyTable, Tries
 from wmdp_engine.decisions import DecisionTable
-from wmdp_engine.problem.certificate import Certificate
-from wmdp_engine.problem.parts import Strict
-from wmdp_engine.problem.request import State
+from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.parts import Strict
+from wmdp_engine.trusted.documents.request import State
 
 router = APIRouter(prefix="/v1/certificates", tags=["certificates"])
 

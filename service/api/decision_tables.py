@@ -13,7 +13,7 @@ from service.settings import MB
 from service.store import certificates, log
 from service.store.database import Database
 from wmdp_engine.decisions import DecisionTable
-from wmdp_engine.problem.certificate import Revocation
+from wmdp_engine.trusted.documents.certificate import Revocation
 
 _CAPACITY = 1024 * MB
 _OVERHEAD = 2**14

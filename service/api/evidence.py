@@ -17,7 +17,7 @@ from service.store import blobs, bundles, certificates, datasets, history, log
 from wmdp.audit.records import AuditError
 from wmdp.audit.verification import verify_served
 from wmdp.audit_schemas import Filing, Verification
-from wmdp_engine.problem.certificate import Check
+from wmdp_engine.trusted.documents.certificate import Check
 
 router = APIRouter(prefix="/v1")
 

@@ -15,7 +15,7 @@ from service.jobs.intake import read_job
 from service.store import jobs
 from service.store.listing import JobQuery
 from wmdp.schemas import Job, JobPage
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.request import Problem
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 

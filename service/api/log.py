@@ -12,7 +12,7 @@ from service.store import log
 from wmdp.audit.envelopes import peek
 from wmdp.audit.records import Checkpoint, ConsistencyProof, InclusionProof
 from wmdp.audit_schemas import MAX_ENTRIES, EntryPage, EventType, SignedCheckpoint, SigningKeys
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 router = APIRouter(prefix="/v1", tags=["log"], responses=declared())
 

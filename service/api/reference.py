@@ -9,7 +9,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse
 
 from service.api.errors import declared
-from wmdp_engine.problem.request import Problem
+from wmdp_engine.trusted.documents.request import Problem
 
 router = APIRouter(tags=["reference"], responses=declared())
 

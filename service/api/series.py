@@ -19,8 +19,8 @@ from service.store import series
 from service.store.clock import timestamp
 from service.store.database import FRESH_SECONDS
 from wmdp.audit_schemas import Series
-from wmdp_engine.problem.certificate import Certificate
-from wmdp_engine.problem.parts import Strict
+from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.parts import Strict
 
 router = APIRouter(prefix="/v1", tags=["series"])
 

@@ -17,7 +17,7 @@ from service.jobs import backend, shutdown, worker
 from service.settings import Settings
 from service.store import api_keys
 from service.store.database import Database
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from service.cli import (
     signing,
     verify,
 )
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 BAD_INPUT = 2
 

@@ -9,7 +9,7 @@ import typer
 from service.cli.files import write_file
 from service.cli.options import LOCAL_SERVER, AsJson, Server, connect
 from service.cli.verify import DEFAULT_MEGABYTES, INVALID, Keys, MaxMegabytes, print_checklist
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
     from wmdp.client import Client

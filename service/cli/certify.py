@@ -8,12 +8,12 @@ import typer
 
 from service.cli.files import check_policy_path, write_policy
 from service.cli.options import NOT_CERTIFIED, AsJson, connect
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
-    from wmdp_engine.core.policy import Policy
-    from wmdp_engine.problem.certificate import Certificate, SampleSize
-    from wmdp_engine.problem.request import Problem
+    from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
+    from wmdp_engine.trusted.documents.policy import Policy
+    from wmdp_engine.trusted.documents.request import Problem
 
     Outcome = tuple[Certificate, Policy] | SampleSize
 

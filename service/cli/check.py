@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from service.cli.certify import ProblemFile
 
 if TYPE_CHECKING:
-    from wmdp_engine.problem.request import Problem
+    from wmdp_engine.trusted.documents.request import Problem
 
 
 def check(path: ProblemFile) -> None:
@@ -21,10 +21,10 @@ def check(path: ProblemFile) -> None:
     if _needs_server(problem, path.parent):
         facts.append(("data", "on a server, and not checked"))
     elif problem.task != "plan":
+        from wmdp_engine.choosing.recipes import choose
         from wmdp_engine.formats.sources import LocalSources
         from wmdp_engine.inputs import read_inputs
-        from wmdp_engine.learning.build import build
-        from wmdp_engine.learning.choose import choose
+        from wmdp_engine.trusted.models.build import build
 
         inputs = read_inputs(problem, LocalSources(path.parent))
         model = build(problem, inputs.tables, choose(problem, inputs.tables))

@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from service.web.numbers import about, assignments, at_least, at_most, band_digits, label
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.problem.certificate import Certificate, SampleSize, Value
+from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize, Value
+from wmdp_engine.trusted.documents.policy import Policy
 
 POLICY_LINES = 12
 VERDICT_STYLES = {"certified": "bold green", "doubted": "bold yellow", "uninformative": "bold red"}

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
-    from wmdp_engine.core.policy import Policy
+    from wmdp_engine.trusted.documents.policy import Policy
 
 Force = Annotated[bool, typer.Option("--force", help="Replace existing files.")]
 

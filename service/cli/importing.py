@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from service.cli.files import Force, refuse_existing, write_file
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
     from wmdp_engine.formats.importers import Imported
@@ -65,7 +65,7 @@ def import_model(
 ) -> None:
     """Write another tool's model as a problem file and a CSV table."""
     from wmdp_engine.formats import importers
-    from wmdp_engine.problem.request import parse_problem
+    from wmdp_engine.trusted.documents.request import parse_problem
 
     given = minimize, reward, until, reach, array or None, lipschitz
     for (option, formats), value in zip(OPTION_FORMATS.items(), given, strict=True):

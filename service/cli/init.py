@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from service.cli.files import Force, refuse_existing, write_file
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 Kind = Literal["dynamics", "transitions", "finite"]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wmdp import LOCAL_SERVER as LOCAL_SERVER
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
     from wmdp.client import Client

@@ -9,7 +9,7 @@ import typer
 
 from service.cli.certificates import Output, Prefix
 from service.cli.files import write_policy
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 app = typer.Typer(help="Use a saved policy, with no server.", no_args_is_help=True)
 
@@ -19,7 +19,7 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY.json", show_default=
 @app.command()
 def export(path: PolicyFile, output: Output, prefix: Prefix = "wmdp") -> None:
     """Convert a policy to .csv or a C header (.h)."""
-    from wmdp_engine.core.policy import Policy
+    from wmdp_engine.trusted.documents.policy import Policy
 
     write_policy(Policy.load(path), output, prefix)
 
@@ -30,7 +30,7 @@ def act(
     state: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...", show_default=False)],
 ) -> None:
     """Print the action for one state, as JSON."""
-    from wmdp_engine.core.policy import Policy
+    from wmdp_engine.trusted.documents.policy import Policy
 
     policy = Policy.load(path)
     listed = {axis["name"]: axis.get("values", ()) for axis in policy.axes}

@@ -6,7 +6,7 @@ import typer
 
 from service.cli.options import LOCAL_SERVER, Server, connect
 from service.cli.serve import DataDir
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 app = typer.Typer(help="Show the public signing keys, and rotate the key.", no_args_is_help=True)
 

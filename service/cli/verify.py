@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from service.cli.options import AsJson
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
-    from wmdp_engine.problem.certificate import Certificate, Check
+    from wmdp_engine.trusted.documents.certificate import Certificate, Check
 
 INVALID = 1
 
@@ -38,7 +38,7 @@ def verify(
     from wmdp.audit.keys import load_public_keys
     from wmdp.audit.verification import verify_bundle
     from wmdp.audit_schemas import Verification
-    from wmdp_engine.problem.certificate import Certificate
+    from wmdp_engine.trusted.documents.certificate import Certificate
 
     keys = load_public_keys(key)
     if bundle.is_dir():

@@ -10,7 +10,7 @@ from service.store import log, schema
 from service.store.database import Database
 from service.store.signals import Signals
 from wmdp.audit.keys import Signer
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 @dataclass(frozen=True)

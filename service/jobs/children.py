@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import psutil
 
 from service.settings import MB
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 Returned = TypeVar("Returned")
 

@@ -2,8 +2,8 @@
 
 import json
 
-from wmdp_engine.core.policy import Policy
 from wmdp_engine.formats.export import policy_csv, policy_header
+from wmdp_engine.trusted.documents.policy import Policy
 
 
 def export_policy(stored: bytes, certificate_id: str, verdict: str, format: str) -> bytes:

@@ -9,8 +9,8 @@ from typing import Any
 from service.documents import read_json
 from service.store.payloads import Request
 from wmdp.schemas import MAX_BATCH_SIZE
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 
 def read_dataset(file: Path, max_bytes: int) -> dict[str, Any]:

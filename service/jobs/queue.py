@@ -14,7 +14,7 @@ from service.store.idempotency import Ticket
 from service.store.payloads import Request
 from service.store.signals import Signals
 from wmdp.audit.keys import Signer
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)
 

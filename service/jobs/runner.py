@@ -18,7 +18,7 @@ from service.store.database import UNAVAILABLE
 from service.store.log import WrongKeyError
 from service.store.payloads import Solved
 from wmdp.schemas import ErrorBody
-from wmdp_engine.problem.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)
 

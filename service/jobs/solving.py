@@ -6,9 +6,9 @@ from itertools import count, takewhile
 
 from service.jobs.children import ask
 from service.store.payloads import Solved
-from wmdp_engine.core.policy import Policy
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.trusted.errors import ProblemError
 
 _REPORT_SECONDS = 0.05
 

@@ -17,7 +17,7 @@ from service.jobs.runner import Interrupted, Run, persist
 from service.settings import Settings
 from service.store import jobs, workers
 from service.store.database import UNAVAILABLE
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from service.scopes import Scope
 from service.store.clock import timestamp
 from service.store.database import upsert
 from service.store.tables import api_keys
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def digest_of(key: str) -> str:

@@ -12,7 +12,7 @@ from service.settings import Settings
 from service.store import log, schema, tables
 from service.store.database import Database
 from service.store.log_tables import log_head
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 _TABLES = [
     table

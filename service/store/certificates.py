@@ -10,7 +10,7 @@ from service.store.database import NotFoundError
 from service.store.listing import CertificateQuery, fetch_page, rank_of, tag_rows
 from service.store.tables import certificate_tags, certificates
 from wmdp.schemas import CertificatePage
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 
 def add(

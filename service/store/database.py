@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from service.settings import Settings
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 # What a restart, an outage or an overload of the database raises. Trying again later is right.
 # PostgreSQL's are "internal" when it has ended a stalled transaction, or turned read-only.

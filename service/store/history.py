@@ -10,7 +10,7 @@ from wmdp.audit.envelopes import peek
 from wmdp.audit.records import Statement
 from wmdp.audit_schemas import Activation, Filing
 from wmdp.schemas import Tries
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from service.store.database import upsert
 from service.store.tables import idempotency_keys
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 _keys = idempotency_keys.c
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.store.clock import timestamp
 from wmdp.schemas import Status
-from wmdp_engine.problem.certificate import Verdict
+from wmdp_engine.trusted.documents.certificate import Verdict
 
 
 class Query(BaseModel):

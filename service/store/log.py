@@ -25,8 +25,8 @@ from wmdp.audit.records import (
     encode,
 )
 from wmdp.audit_schemas import EntryPage, EventType, SigningKey, StoredEntry
-from wmdp_engine.problem.certificate import Revocation
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.documents.certificate import Revocation
+from wmdp_engine.trusted.errors import ProblemError
 
 _entries = log_entries.c
 _LOCK = select(log_head).with_for_update()

@@ -18,7 +18,7 @@ from wmdp.audit.envelopes import seal
 from wmdp.audit.keys import Signer
 from wmdp.audit.records import Outcome, digest
 from wmdp.schemas import UNENDED, ErrorBody
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 _END = jobs.update().where(jobs.c.status.in_(UNENDED)).returning(jobs)
 _END_ONE = _END.where(jobs.c.id == sa.bindparam("job"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wmdp_engine.problem.certificate import Certificate, SampleSize
+from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 
 
 @dataclass(frozen=True)

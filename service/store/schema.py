@@ -14,7 +14,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 from service.settings import Settings
 from service.store import log_tables, tables
 from service.store.database import Database
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 METADATA = [tables.metadata, log_tables.metadata]
 

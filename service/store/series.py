@@ -10,7 +10,7 @@ from service.store.log_tables import log_entries
 from wmdp.audit.keys import Signer
 from wmdp.audit.records import Activated, Revoked
 from wmdp.audit_schemas import Activation, Series
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 _entries = log_entries.c
 

@@ -18,7 +18,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 from service.web.views import Array, Scale, View, view
 from wmdp_engine.decisions import DecisionTable
-from wmdp_engine.problem.certificate import SampleSize
+from wmdp_engine.trusted.documents.certificate import SampleSize
 
 _MOST_MARKS = 60
 _MOST_STEPS = 500

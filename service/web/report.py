@@ -7,10 +7,10 @@ from typing import Any
 from service.store.history import History
 from service.web import views
 from service.web.rendering import render
-from wmdp_engine.core.archive import COLUMNS, PROBLEM
-from wmdp_engine.core.samples import TABLE
 from wmdp_engine.decisions import DecisionTable
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.archive import COLUMNS, PROBLEM
+from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.samples import TABLE
 
 FILES = (PROBLEM, COLUMNS, *DecisionTable.FILES)
 

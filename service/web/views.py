@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.web.numbers import label
-from wmdp_engine.core.policy import Policy
+from wmdp_engine.trusted.documents.policy import Policy
 
 Array = NDArray[Any]
 

@@ -9,7 +9,7 @@ from securesystemslib.exceptions import FormatError, VerificationError
 
 from wmdp.audit.keys import PublicKey, Signer
 from wmdp.audit.records import AuditError, Checkpoint, Statement, decode, encode
-from wmdp_engine.problem.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate
 
 PAYLOAD_TYPES = {
     Statement: "application/vnd.wmdp.certificate.v1+json",

@@ -20,7 +20,7 @@ from wmdp.audit.replay import Replay
 from wmdp.audit.verification import Checklist, require_as_signed, verify_bundle
 from wmdp.audit_schemas import MAX_ENTRIES, EntryPage, Filing, Series, SigningKeys
 from wmdp.schemas import UNENDED, Batch, CertificatePage, Job, JobPage, Tries
-from wmdp_engine.problem.certificate import Answer, Certificate
+from wmdp_engine.trusted.documents.certificate import Answer, Certificate
 
 _Reply = TypeVar("_Reply")
 # A filter and its value → the ids that it must list.

@@ -17,8 +17,8 @@ from wmdp.audit.records import (
     decode,
 )
 from wmdp.audit_schemas import StoredEntry
-from wmdp_engine.problem.certificate import Revocation
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.documents.certificate import Revocation
+from wmdp_engine.trusted.errors import ProblemError
 
 
 class Replay:

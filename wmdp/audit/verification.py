@@ -20,7 +20,7 @@ from wmdp.audit.records import (
     digest,
     encode,
 )
-from wmdp_engine.problem.certificate import Certificate, Check
+from wmdp_engine.trusted.documents.certificate import Certificate, Check
 
 
 @dataclass
@@ -67,7 +67,7 @@ def verify_bundle(
             found.add(step, _issued(issue, envelope, statement, keys))
 
             if recompute:
-                from wmdp_engine.verify import verify
+                from wmdp_engine.trusted.verify import verify
 
                 found.checks += verify(statement.certificate, files)
 
