@@ -9,17 +9,21 @@ from typing import get_args
 
 import pytest
 
+from service.audit.keys import load_public_keys
+from service.audit.verification import verify_bundle
 from tests.service.audit.bundles import payload, unzipped, zipped
-from tests.service.audit.make_golden import GOLDEN, NAMES, REVOKED
+from tests.service.audit.make_golden import ALL_NAMES, GOLDEN, NAMES, REFUTED_NAMES, REVOKED
 from wmdp_engine.problem.certificate import Method
 from wmdp_engine.verify import STEPS
 
 ROOT = Path(__file__).parents[3]
-VERIFY_ALL = """
-import json, sys
+KEYS = load_public_keys([GOLDEN / "keys.pem"])
+VERIFY_ALONE = """
+import sys
 from pathlib import Path
 
-for name in ("wmdp_engine.search", "wmdp_engine.learning.choose", "sqlalchemy", "httpx", "fastapi"):
+untrusted = "wmdp_engine.search", "wmdp_engine.choosing.recipes"
+for name in (*untrusted, "sqlalchemy", "httpx", "fastapi"):
     sys.modules[name] = None  # importing it now raises
 
 from service.audit.keys import load_public_keys
@@ -27,29 +31,39 @@ from service.audit.verification import verify_bundle
 
 golden = Path(sys.argv[1])
 keys = load_public_keys([golden / "keys.pem"])
-found = {path.stem: verify_bundle(path, keys).checks for path in golden.glob("*.zip")}
-print(json.dumps(found, default=dict))
+for name in sys.argv[2:]:
+    found = verify_bundle(golden / f"{name}.zip", keys)
+    assert found.valid, (name, found.checks)
 """
-
-
-@pytest.fixture(scope="module")
-def checklists():
-    done = subprocess.run(
-        [sys.executable, "-c", VERIFY_ALL, GOLDEN], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 def files_of(name):
     return unzipped((GOLDEN / f"{name}.zip").read_bytes())
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_it_verifies(checklists, name):
-    failed = [check for check in checklists[name] if not check["passed"]]
-    assert [check["name"] for check in failed] == ["revocation"] * (name == REVOKED), failed
-    assert set(STEPS) <= {check["name"] for check in checklists[name]}
+@pytest.mark.parametrize("name", ALL_NAMES)
+def test_it_verifies(name):
+    checks = verify_bundle(GOLDEN / f"{name}.zip", KEYS).checks
+    failed = [check for check in checks if not check.passed]
+    assert [check.name for check in failed] == ["revocation"] * (name == REVOKED), failed
+    assert set(STEPS) <= {check.name for check in checks}
+
+
+def test_they_verify_with_no_search_server_or_database():
+    names = [name for name in NAMES if name != REVOKED]
+    done = subprocess.run(
+        [sys.executable, "-c", VERIFY_ALONE, GOLDEN, *names],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_bundle_is_listed_and_is_of_format_1():
+    found = [path.relative_to(GOLDEN).with_suffix("") for path in GOLDEN.rglob("*.zip")]
+    assert sorted(path.as_posix() for path in found) == sorted(ALL_NAMES + REFUTED_NAMES)
+    for files in map(files_of, found):
+        assert payload(files["certificate.dsse.json"])["certificate"]["format"] == 1
 
 
 def test_they_cover_every_model_criterion_method_and_form_of_policy():
