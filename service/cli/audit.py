@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from service.cli.files import write_file
-from service.cli.options import LOCAL_SERVER, AsJson, Server, connect
-from service.cli.verify import DEFAULT_MEGABYTES, INVALID, Keys, MaxMegabytes, print_checklist
+from service.cli.options import LOCAL_SERVER, AsJson, Server
+from service.cli.verify import (
+    DEFAULT_MEGABYTES,
+    Keys,
+    MaxMegabytes,
+    exit_with_verdict,
+    print_checklist,
+    printable,
+)
+from service.launcher import not_checked
 from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
@@ -31,22 +39,41 @@ def audit(
     max_megabytes: MaxMegabytes = DEFAULT_MEGABYTES,
     as_json: AsJson = False,
 ) -> None:
-    """Check a server's whole log, and every job and certificate. Exits with 0 if all holds."""
+    """Check a server's whole log, and every job and certificate.
+
+    Exits with 0 if all holds, 1 if it does not, and 2 if the check could not be made.
+    """
+    exit_with_verdict(lambda: _holds(key, server, checkpoint, save, quick, max_megabytes, as_json))
+
+
+def _holds(
+    key: list[Path],
+    server: str,
+    checkpoint: Path | None,
+    save: Path | None,
+    quick: bool,
+    max_megabytes: int,
+    as_json: bool,
+) -> bool:
     from service.cli.display import print_json, progress_bar
     from wmdp.audit.inspection import Inspection
     from wmdp.audit.keys import load_public_keys
     from wmdp.audit_schemas import Verification
+    from wmdp.client import Client, ServiceError
 
     keys, saved = load_public_keys(key), _saved(checkpoint) if checkpoint else None
     if save and not save.parent.is_dir():
         raise ProblemError(f"there is no folder {save.parent}; create it")
     if save and save.exists() and not (checkpoint and save.samefile(checkpoint)):
         raise ProblemError(f"{save} exists; give it as --checkpoint too, or choose another name")
-    with connect(server) as client, progress_bar() as progress:
-        client.get("/healthz")  # a wrong address is no finding
-        fetch = partial(_fetch, client)
-        inspection = Inspection(fetch, keys, not quick, max_megabytes << 20, progress)
-        found = inspection.run(saved)
+    try:
+        with Client(server) as client, progress_bar() as progress:
+            client.get("/healthz")  # a wrong address is no finding
+            fetch = partial(_fetch, client)
+            inspection = Inspection(fetch, keys, not quick, max_megabytes << 20, progress)
+            found = inspection.run(saved)
+    except ServiceError as error:
+        raise typer.Exit(not_checked(printable(error.detail))) from None
     if as_json:
         print_json(Verification(valid=found.valid, checks=found.checks))
     else:
@@ -57,7 +84,7 @@ def audit(
             print("keep one with --save, and give it to the next audit as --checkpoint.")
     if found.valid and save:
         write_file(save, inspection.checkpoint)
-    raise typer.Exit(0 if found.valid else INVALID)
+    return found.valid
 
 
 def _saved(path: Path) -> bytes:

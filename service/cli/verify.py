@@ -1,18 +1,17 @@
 """`wmdp verify`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from service.cli.options import AsJson
+from service.launcher import INVALID, crashed
 from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
     from wmdp_engine.trusted.documents.certificate import Certificate, Check
-
-INVALID = 1
 
 Keys = Annotated[
     list[Path],
@@ -33,7 +32,25 @@ def verify(
     max_megabytes: MaxMegabytes = DEFAULT_MEGABYTES,
     as_json: AsJson = False,
 ) -> None:
-    """Check a bundle offline, and recompute its bounds. Exits with 0 if it is valid, or with 1."""
+    """Check a bundle offline, and recompute its bounds.
+
+    Exits with 0 if it is valid, 1 if it is not, and 2 if the check could not be made.
+    """
+    exit_with_verdict(lambda: _is_valid(bundle, key, max_megabytes, as_json))
+
+
+def exit_with_verdict(holds: Callable[[], bool]) -> NoReturn:
+    try:
+        valid = holds()
+    except (ProblemError, typer.Exit):
+        raise
+    # Left alone, a crash would exit with 1. So does rich, by SystemExit, when its pipe is closed.
+    except (Exception, SystemExit) as error:
+        raise typer.Exit(crashed(error)) from None
+    raise typer.Exit(0 if valid else INVALID)
+
+
+def _is_valid(bundle: Path, key: list[Path], max_megabytes: int, as_json: bool) -> bool:
     from service.cli.display import print_facts, print_json
     from wmdp.audit.keys import load_public_keys
     from wmdp.audit.verification import verify_bundle
@@ -55,7 +72,7 @@ def verify(
             print("\nVALID. An offline check cannot see a later revocation; ask the server.")
         else:
             print("NOT VALID. Do not rely on this certificate.")
-    raise typer.Exit(0 if found.valid else INVALID)
+    return found.valid
 
 
 def print_checklist(checks: Sequence["Check"]) -> None:

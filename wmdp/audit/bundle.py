@@ -1,14 +1,20 @@
 """A bundle: the zip of all that an offline check needs. docs/bundle.md specifies it."""
 
+import errno
+import io
+import os
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from wmdp.audit.records import AuditError
+from wmdp_engine.trusted.errors import ProblemError
+
+Source = str | os.PathLike[str] | bytes | IO[bytes]
 
 
 class Receipt(NamedTuple):
@@ -86,19 +92,47 @@ class Bundle:
         return Receipt(*map(self.read, names))
 
     def read(self, name: str) -> bytes:
-        try:
-            with self._archive.open(name) as member:
-                # With a length, a member that understates its size is not unpacked any further.
-                return member.read(self.sizes[name] + 1)
-        except _DAMAGE as error:
-            raise AuditError(f"{name} is damaged ({error!s:.200}); download it again") from None
+        with _damage_means(f"{name} is damaged"), self._archive.open(name) as member:
+            # With a length, a member that understates its size is not unpacked any further.
+            return member.read(self.sizes[name] + 1)
 
 
 @contextmanager
-def opened(source: Path | IO[bytes], max_bytes: int = MAX_BYTES) -> Iterator[Bundle]:
-    try:
-        archive = zipfile.ZipFile(source)
-    except _DAMAGE as error:
-        raise AuditError(f"this is no whole zip file ({error!s:.200}); download it again") from None
-    with archive:
+def opened(source: Source, max_bytes: int = MAX_BYTES) -> Iterator[Bundle]:
+    """An AuditError for what the source holds, and a ProblemError if it cannot be opened."""
+    with ExitStack() as cleanup:
+        if isinstance(source, str | os.PathLike):
+            source = cleanup.enter_context(_file_at(Path(source)))
+        stream = _seekable(source)
+        with _damage_means("this is no whole zip file"):
+            archive = cleanup.enter_context(zipfile.ZipFile(stream))
         yield Bundle(archive, max_bytes)
+
+
+def _file_at(path: Path) -> IO[bytes]:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise ProblemError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def _seekable(source: bytes | IO[bytes]) -> IO[bytes]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+        raise ProblemError(
+            f"a {type(source).__name__} is no bundle; give the zip's path, its bytes, or a file "
+            "that is open in the mode 'rb'"
+        )
+    return source if source.seekable() else io.BytesIO(source.read())
+
+
+@contextmanager
+def _damage_means(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        # A bad offset makes a seek fail with EINVAL. Other codes speak of the disk, not the bundle.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise AuditError(f"{fault} ({error!s:.200}); download it again") from None

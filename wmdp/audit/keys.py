@@ -62,6 +62,25 @@ def load_public_keys(paths: Iterable[Path]) -> list[PublicKey]:
     return keys
 
 
+Key = PublicKey | str | os.PathLike[str]
+
+
+def public_keys(given: Key | Iterable[Key]) -> list[PublicKey]:
+    """One or several, each a key or the path of a PEM file."""
+    keys = []
+    for key in [given] if isinstance(given, str) or not isinstance(given, Iterable) else given:
+        if isinstance(key, PublicKey):
+            keys.append(key)
+        elif isinstance(key, str | os.PathLike) and "-----BEGIN" not in str(key):
+            keys += load_public_keys([Path(key)])
+        else:
+            raise ProblemError(
+                "a key is a PublicKey or the path of a PEM file; for the bytes of such a file, "
+                "call PublicKey.from_pem"
+            )
+    return keys
+
+
 class Signer:
     """A private key. It leaves this object only for its own file."""
 

@@ -1,13 +1,13 @@
 """Checking a bundle: first that it is what the key signed and logged, then its mathematics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from wmdp.audit import bundle, merkle
 from wmdp.audit.envelopes import unseal
-from wmdp.audit.keys import PublicKey
+from wmdp.audit.keys import Key, PublicKey, public_keys
 from wmdp.audit.records import (
     AuditError,
     Checkpoint,
@@ -36,17 +36,27 @@ class Checklist:
     def valid(self) -> bool:
         return bool(self.checks) and all(check.passed for check in self.checks)
 
+    def __bool__(self) -> bool:
+        """So that `if verify_bundle(…)` does not accept every bundle."""
+        return self.valid
+
     def add(self, name: str, detail: str, passed: bool = True) -> None:
         self.checks.append(Check(name=name, passed=passed, detail=detail))
 
 
 def verify_bundle(
-    source: Path | IO[bytes],
-    keys: Sequence[PublicKey],
+    source: bundle.Source,
+    keys: Key | Iterable[Key],
     max_bytes: int = bundle.MAX_BYTES,
     recompute: bool = True,
 ) -> Checklist:
-    """Never raises for what a bundle holds. Nothing is computed from files that are not signed."""
+    """Check a bundle, given as a path, bytes or an open file, against the keys that you trust.
+
+    Whatever is wrong with the bundle is a failed check. An exception means that the check could not
+    be made: a ProblemError for a path or a key that cannot be read, or a MemoryError, for example.
+    Nothing is computed from files that are not signed.
+    """
+    keys = public_keys(keys)
     found, step = Checklist(), "archive"
     try:
         with bundle.opened(source, max_bytes) as archive:
@@ -78,8 +88,6 @@ def verify_bundle(
                 found.revoked = True
     except AuditError as error:
         found.add(step, str(error), passed=False)
-    except MemoryError:
-        found.add(step, "the bundle does not fit in this machine's memory", passed=False)
     return found
 
 
