@@ -5,8 +5,10 @@ when a child is killed in the middle of a reply.
 """
 
 import multiprocessing
+import multiprocessing.util
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -31,6 +33,26 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["service.jobs.warm"])
 # Starting a process also collects the others' exit codes, each of which can be read only once.
 _exit_codes = threading.Lock()
+
+
+def _keep_working_folder_off_path() -> None:
+    """Or the fork server, which starts as `python -c`, would run a user's service.py or random.py.
+
+    multiprocessing has no public way to give it the flag -P, and PYTHONSAFEPATH is ignored under
+    the flag -E, with which pipx starts programs.
+    """
+    util: Any = multiprocessing.util
+    inherited = util._args_from_interpreter_flags
+
+    def flags() -> list[str]:
+        # Under `python -m`, this process itself may have found its code in the working folder.
+        searched_here = Path.cwd() in (Path(folder).absolute() for folder in sys.path)
+        return [*inherited(), *([] if searched_here else ["-P"])]
+
+    util._args_from_interpreter_flags = flags
+
+
+_keep_working_folder_off_path()
 
 
 class ChildDiedError(Exception):

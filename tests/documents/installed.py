@@ -32,7 +32,9 @@ def programs(request, tmp_path_factory):
 def test_it_serves_and_certifies_the_example(programs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    where = subprocess.check_output([programs / "python", "-c", "import service; print(service)"])
+    (tmp_path / "service.py").write_text("raise SystemExit('the wrong module')")
+    program = "import wmdp; from wmdp import *; print(wmdp)"
+    where = subprocess.check_output([programs / "python", "-c", program])
     assert os.fsencode(programs.parent) in where
     with new_site(tmp_path / "site", "sqlite", [programs / "wmdp"]) as site:
         server = site.serve()
