@@ -1,17 +1,19 @@
 """Start a server on a scratch folder, and certify the inventory example over HTTP."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+from wmdp import Client, ServiceError
 
-WMDP = [sys.executable, "-m", "service.cli"]
+WMDP = shutil.which("wmdp", path=sysconfig.get_path("scripts")) or "wmdp"
 EXAMPLE = Path(__file__).with_name("inventory.json")
 # The demo must not reach a database that the environment names.
 DEFAULTS = {name: value for name, value in os.environ.items() if not name.startswith("WMDP_")}
@@ -24,8 +26,9 @@ def free_port() -> int:
 
 
 def is_ready(url: str) -> bool:
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/readyz", trust_env=False).is_success
+    with suppress(ServiceError), Client(url, patience=0) as client:
+        client.get("/readyz")
+        return True
     return False
 
 
@@ -34,7 +37,7 @@ def main(folder: Path) -> int:
     url, options = f"http://127.0.0.1:{port}", ["--port", str(port), "--data-dir", str(folder)]
     print("Starting a server. The first time, it takes a minute to compile its solver.", flush=True)
     with log.open("w") as output:
-        command = [*WMDP, "serve", *options]
+        command = [WMDP, "serve", *options]
         server = subprocess.Popen(command, env=DEFAULTS, stdout=output, stderr=output)
     try:
         while not is_ready(url):
@@ -42,7 +45,7 @@ def main(folder: Path) -> int:
                 sys.exit(log.read_text())
             time.sleep(0.2)
         print(f"\n$ wmdp certify examples/{EXAMPLE.name} --server {url}", flush=True)
-        status = subprocess.call([*WMDP, "certify", EXAMPLE, "--server", url], env=DEFAULTS)
+        status = subprocess.call([WMDP, "certify", EXAMPLE, "--server", url], env=DEFAULTS)
         if not status and sys.stdout.isatty():
             print(f"\nThe report is at {url}, and the API at {url}/docs. Ctrl-C stops the server.")
             with suppress(KeyboardInterrupt):

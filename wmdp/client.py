@@ -1,6 +1,8 @@
 """The Python client of a wmdp server.
 
 ```python
+from wmdp import Client
+
 with Client("http://127.0.0.1:8000") as client:
     certificate = client.certify("inventory.json")
     client.policy(certificate.id).act({"stock": 3})

@@ -121,7 +121,7 @@ class Axis(BaseModel, use_attribute_docstrings=True):
 
 
 class PolicyTable(Answer):
-    """What `wmdp_engine.Policy.load` reads."""
+    """What `wmdp.Policy.load` reads."""
 
     format: int
     certificate_id: str
