@@ -4,28 +4,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.choosing.learn import learn
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import pair_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
+from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
+from wmdp_engine.packing import pack, problem_file
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.planning.guarantee import plan
 from wmdp_engine.planning.pilot import advise
 from wmdp_engine.preflight import preflight
 from wmdp_engine.search.witness import search
 from wmdp_engine.trusted.bounds.check import check
-from wmdp_engine.trusted.bounds.claims import Claims
-from wmdp_engine.trusted.documents import archive
+from wmdp_engine.trusted.documents.archive import PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
-from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.models.build import build
-from wmdp_engine.trusted.models.dynamics.build import fits_of
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.warming import warm_up
 
 __all__ = ["Result", "certify", "warm_up"]
@@ -62,37 +63,36 @@ def certify(
         return Result(None, plan(problem), {})
     report("reading the data", 0.0)
     inputs = read_inputs(problem, sources or LocalSources())
-    tables, recipe = inputs.tables, choose(problem, inputs.tables)
     report("learning the model", 0.05)
-    model, fits = build(problem, tables, recipe), fits_of(problem, tables, recipe)
-    assumptions = assumptions_of(problem, model, inputs.selections.get(DATA), fits)
+    tables = inputs.tables
+    recipe, model = learn(problem, tables)
+    assumptions = assumptions_of(problem, model, inputs.selections.get(DATA))
     report("searching", 0.1)
-    witness, cut_short = search(model)
+    witness, estimate, learned_estimate, cut_short = proposal = search(model)
     report("checking", 0.25)
-    claims = Claims.padded(model, witness, check(model, witness))
+    claims = Stated.of(model, witness, check(model, witness))
 
     found = claims.found
-    values = values_of(claims, witness.estimate, (found.lower, found.upper))
+    values = values_of(claims, estimate, (found.lower, found.upper))
     decisions = DecisionTable(model.grid.policy(model.actions, found.table), *values, found.loss)
-    files = archive.pack(tables, recipe, witness) | decisions.to_files()
-    files[archive.PROBLEM] = archive.problem_file(problem, inputs.digests)
-    certificate = certificate_of(
-        problem, recipe, witness, claims, assumptions, fits, inputs.uses, files
-    )
-    importance = None if model.visits is None else pair_importance(model, witness, found.table)
-    certificate.warnings = [*warnings_of(problem, model, witness, importance), *cut_short]
+    files = pack(tables, recipe, witness) | decisions.to_files()
+    files[PROBLEM] = problem_file(problem, inputs.digests)
+    certificate = certificate_of(problem, recipe, proposal, claims, assumptions, inputs.uses, files)
+    logged = isinstance(model, LogAbstraction)
+    importance = pair_importance(model, witness, found.table) if logged else None
+    certificate.warnings = [*warnings_of(problem, model, learned_estimate, importance), *cut_short]
 
     if recipe.shares and problem.sample_advice:
 
-        def rerun(samples: Samples, done: float) -> Claims:
+        def rerun(samples: Samples, done: float) -> Stated:
             report("estimating the sample size", 0.3 + 0.7 * done)
             return _claims(problem, tables | {DATA: samples})
 
-        certificate.sample_size = advise(problem, tables[DATA], claims, witness, importance, rerun)
+        certificate.sample_size = advise(problem, tables[DATA], claims, estimate, importance, rerun)
     return Result(certificate, None, files)
 
 
-def _claims(problem: Problem, tables: Tables) -> Claims:
-    model = build(problem, tables, choose(problem, tables))
-    witness, _ = search(model)
-    return Claims.padded(model, witness, check(model, witness))
+def _claims(problem: Problem, tables: Tables) -> Stated:
+    _, model = learn(problem, tables)
+    witness = search(model).witness
+    return Stated.of(model, witness, check(model, witness))

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from wmdp_engine.trusted.arrays import Vector, from_npy, to_npy
-from wmdp_engine.trusted.documents.archive import POLICY, to_json
+from wmdp_engine.packing import to_json, to_npy
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.documents.archive import DECISIONS, POLICY, from_npy
 from wmdp_engine.trusted.documents.certificate import Decision, Value
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
 
-_ARRAYS = {name: f"decisions/{name}.npy" for name in ("estimate", "lower", "upper", "loss_bound")}
+_ARRAYS = {name: f"{DECISIONS}{name}.npy" for name in ("estimate", "lower", "upper", "loss_bound")}
 
 
 @dataclass(frozen=True)

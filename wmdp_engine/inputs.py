@@ -7,7 +7,7 @@ import numpy as np
 
 from wmdp_engine.formats.selection import Need, Selection, available, select
 from wmdp_engine.formats.sources import Sources
-from wmdp_engine.trusted.documents.archive import to_json
+from wmdp_engine.packing import to_json
 from wmdp_engine.trusted.documents.certificate import DataUse
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
 from wmdp_engine.trusted.documents.parts import Data, Variable
@@ -21,6 +21,7 @@ from wmdp_engine.trusted.documents.samples import (
     Tables,
 )
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.dynamics.build import may_be_saturated
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import logged_cost
 from wmdp_engine.trusted.models.pairs import Model
@@ -148,12 +149,12 @@ def _noise_or_log(model: Dynamics, data: Data, sources: Sources) -> Selection:
         needs |= {name: Need(name, states[name]) for name in learned}
         found = select(data, list(needs.values()), sources, DATA, model.constants, learned)
     for name in learned:
-        values, (low, high) = found.columns[NEXT + name], states[name].span
-        if (saturated := (values <= low) | (values >= high)).any():
-            row = int(saturated.argmax())
+        values, error = found.columns[NEXT + name], model.model_errors[name]
+        if (saturated := may_be_saturated(states[name], found.columns, error)).any():
+            row, near = int(saturated.argmax()), "within `model_error` of" if error else "at"
             raise ProblemError(
-                f"{found.place(row)}: the next '{name}' is {values[row]:.10g}, at the end of its "
-                "range, where saturation hides the noise; widen the range if the plant did not "
+                f"{found.place(row)}: the next '{name}' is {values[row]:.10g}, {near} the end of "
+                "its range, where saturation hides the noise; widen the range if the plant did not "
                 "saturate, or else use a `transitions` model. Dropping such rows would bias the fit"
             )
     return found

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 from wmdp_engine.choosing import limits
+from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
@@ -33,6 +35,7 @@ class Size(NamedTuple):
     """The outcomes that one sweep reads."""
 
 
+@worded()
 def preflight(problem: Problem) -> Size:
     """Raises a ProblemError for what is wrong with the request itself."""
     model = problem.model
@@ -70,9 +73,9 @@ def _finite(problem: Problem, model: Finite) -> Size:
         )
     if model.table is not None:
         return Size(len(model.states or ()) or None, len(model.actions or ()) or None, None)
-    names = names_of(model, None)
+    names = names_of(model, None, limits.WorkBudget())
     kernel = read_kernel(model, None, names, "model")
-    metric_of(model, names.states)
+    metric_of(model, names.states, limits.WorkBudget())
     if model.reference and model.reference.table is None:
         read_kernel(model.reference, None, names, "model.reference")
     Grid((Axis.of_names("state", names.states),)).cells_of(problem.start or [], "start")
@@ -85,9 +88,9 @@ def _check_dynamics(model: Dynamics) -> None:
         raise ProblemError(f"model.unknowns: no equation in `next` uses '{idle[0]}'; remove it")
     for equation in logged_equations(model) if model.unknowns else ():
         if equation.unknowns:
-            equation.noise_bias()
+            equation.noise_bias(RESOLUTION)
     for group in noise_groups(model):
-        if kind_of(group) == "known":
+        if kind_of(group, RESOLUTION) == "known":
             KnownLaw.of(group[0])
 
 
@@ -101,8 +104,8 @@ def _size(model: Model) -> Size:
     if not isinstance(model, Dynamics):
         return Size(None if chosen else int(cells), int(actions), None)
     for group in noise_groups(model):
-        for variable in group if kind_of(group) in ("joint", "thresholds") else ():
-            fixed_bins(variable, 2)
+        for variable in group if kind_of(group, RESOLUTION) in ("joint", "thresholds") else ():
+            fixed_bins(variable, 2, RESOLUTION)
     # Integers may share bins, but on too few of them the answer would be useless.
     whole = 64 if len(model.noise) == 1 else 4
     fewest = [v.count if v.values else min(v.count, whole if v.integer else 4) for v in model.noise]

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.choosing.learn import learn
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.search import nominal
 from wmdp_engine.search.witness import search
-from wmdp_engine.trusted.documents.request import parse_problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples
-from wmdp_engine.trusted.models.build import build
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
 
@@ -30,4 +29,4 @@ def warm_up() -> None:
         criterion = {"type": "discounted", "discount": 0.5}
         problem = parse_problem({"model": shared | model, "criterion": criterion})
         tables = {DATA: Samples({name: columns[name] for name in used})}
-        search(build(problem, tables, choose(problem, tables)))
+        search(learn(problem, tables)[1])

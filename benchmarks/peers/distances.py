@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.peers.models import kernel
 from benchmarks.peers.race import Contender, Contest
+from wmdp_engine.distances import largest_distance
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.space.metric import StateMetric
-from wmdp_engine.trusted.uncertainty.transport import largest_distance
 
 
 def contest(side: int, axes: int, window: int) -> Contest:

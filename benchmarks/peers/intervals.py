@@ -17,16 +17,17 @@ from benchmarks.peers import storm
 from benchmarks.peers.models import random_sparse
 from benchmarks.peers.race import TOLERANCE, Contender, Contest, Runs
 from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import solve_model
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.bracket import value_bound
-from wmdp_engine.trusted.documents.request import parse_problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples
 from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.abstraction import Abstraction, Side
+from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.build import build
 from wmdp_engine.trusted.models.logs.build import LogBackups
+from wmdp_engine.trusted.rounding import Side
 from wmdp_engine.trusted.uncertainty.intervals import SparseIntervals
 
 DISCOUNT, LOW, HIGH = 0.95, 0.8, 1.2

@@ -3,18 +3,17 @@
 import pytest
 
 from wmdp_engine import ProblemError, certify
-from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.choosing.learn import learn
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.trusted.documents.request import parse_problem
-from wmdp_engine.trusted.models.build import build
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.verify import verify
 
 
 def abstraction(document):
     problem = parse_problem(document)
     tables = read_inputs(problem, LocalSources()).tables
-    return build(problem, tables, choose(problem, tables))
+    return learn(problem, tables)[1]
 
 
 def verified(document, sources=None):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.engine.pipeline import changed, verified
 from tests.engine.truth import Heater, criterion, shop
-from wmdp_engine.trusted.arrays import to_npy
+from wmdp_engine.packing import to_npy
 from wmdp_engine.trusted.verify import verify
 
 ARRAYS = {"layout": "state-action-next", "transitions": [[[1], [1]]], "costs": [[1, 0]]}
@@ -46,7 +46,7 @@ def test_repeats_cannot_be_added():
         {"loss_lower_bound": 0.1},
         {"relative_loss_bound": 1e-9},
         {"target": "met"},
-        {"format": 2},
+        {"format": 3},
     ],
 )
 def test_a_field_that_the_files_do_not_bear_out_fails(fields):

@@ -1,6 +1,7 @@
 """The work budget. A problem past it is refused before anything is allocated."""
 
 from wmdp_engine.trusted.errors import TooLargeError
+from wmdp_engine.trusted.models.context import Limits
 
 MAX_CELLS = 10**7
 MAX_ACTIONS = 10**5
@@ -22,7 +23,6 @@ def require_pairs_fit(cells: float, actions: float, limit: int = MAX_PAIRS) -> N
 
 
 def require_outcomes_fit(cells: float, actions: float, bins: float, own_bins: float) -> None:
-    """`own_bins` adds up, over the equations and the cost, the bins that each one reads."""
     pairs = cells * actions
     if pairs * bins > MAX_OUTCOMES or pairs * own_bins > MAX_STORED_OUTCOMES or bins > 10**6:
         raise TooLargeError(
@@ -31,3 +31,18 @@ def require_outcomes_fit(cells: float, actions: float, bins: float, own_bins: fl
             f"{MAX_OUTCOMES:,} outcomes, {MAX_STORED_OUTCOMES:,} stored and 1,000,000 bins; "
             f"{_REDUCE}, or fewer noise values"
         )
+
+
+class WorkBudget(Limits):
+    def finite_pairs(self, states: int, actions: int) -> None:
+        require_pairs_fit(states, actions, MAX_FINITE_PAIRS)
+
+    def pairwise_states(self, states: int) -> None:
+        if states > MAX_PAIRWISE_STATES:
+            raise TooLargeError(
+                f"this metric needs all pairs of {states:,} states, and the limit is "
+                f"{MAX_PAIRWISE_STATES:,} states; put them on a line, or on a full grid under 'l1'"
+            )
+
+    def outcomes(self, cells: int, actions: int, bins: int, own_bins: int) -> None:
+        require_outcomes_fit(cells, actions, bins, own_bins)

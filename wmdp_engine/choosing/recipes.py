@@ -8,7 +8,7 @@ import numpy as np
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
-from wmdp_engine.trusted.documents.recipe import Recipe
+from wmdp_engine.trusted.documents.recipe import Recipe, Resolution
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, EARLIER_POLICY, Samples, Tables
 from wmdp_engine.trusted.models.dynamics.build import is_log
@@ -18,7 +18,7 @@ from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
 from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.known import KnownLaw
-from wmdp_engine.trusted.noise.sampled import FEW_VALUES, takes_few_values
+from wmdp_engine.trusted.noise.sampled import takes_few_values
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
 
 Edges = dict[str, list[float]]
@@ -28,15 +28,33 @@ OUTCOMES = {0: 2e7, 1: 1.5e6, 2: 1.2e8, 3: 2e8, 4: 2e8}
 # The least and the most cells of each axis.
 CELLS = {1: (200, 1024), 2: (40, 200), 3: (12, 40), 4: (6, 16)}
 MOST_BINS, LEAST_BINS = 200, 8
+NOMINAL_ENTRIES = 1e7
+RESOLUTION = Resolution(
+    few_values=1024,
+    tail_reach=4.0,
+    mean_cuts=1000,
+    boxes=2**23,
+    difference_boxes=10**6,
+    slope_boxes=2**14,
+    slope_pieces=64,
+    coupled_outcomes=4 * 10**7,
+    coupled_successors=256,
+    joint_entries=10**6,
+    closed_form_comparisons=2 * 10**6,
+    planned_comparisons=2 * 10**4,
+    ball_slopes=[0.85, 0.7, 0.55, 0.4, 0.25, 0.12, 0.05, 0.01],
+    binned_ball_slopes=[2.0, 1.3, 1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.02],
+)
 
 
 def choose(problem: Problem, tables: Tables) -> Recipe:
     model, samples = problem.model, tables.get(DATA, Samples({}))
     if isinstance(model, Finite):
-        return Recipe()
+        return Recipe(resolution=RESOLUTION)
     if isinstance(model, Transitions):
         statements = [NEXT_STATES, MEAN_COSTS] if logged_cost(model) else [NEXT_STATES]
-        return Recipe(edges=_log_edges(model, samples.total), shares=_shares(problem, statements))
+        edges, shares = _log_edges(model, samples.total), _shares(problem, statements)
+        return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
     earlier = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
     return _dynamics_recipe(problem, model, samples, {a["name"]: a.get("edges") for a in earlier})
 
@@ -44,13 +62,13 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
 def _dynamics_recipe(
     problem: Problem, model: Dynamics, samples: Samples, earlier: Mapping[str, list[float] | None]
 ) -> Recipe:
-    edges, wanted = _resolution(model, _fixed_edges(model, earlier), samples.total)
+    edges, wanted = _cells_and_bins(model, _fixed_edges(model, earlier), samples.total)
     ranks, cuts, ridge, statements = {}, {}, {}, []
     bins: dict[str, int] = {}
     for group in noise_groups(model):
-        first, kind = group[0], kind_of(group)
+        first, kind = group[0], kind_of(group, RESOLUTION)
         if kind == "known":
-            cuts[first.name] = KnownLaw.of(first).cuts(wanted[first.name]).tolist()
+            cuts[first.name] = KnownLaw.of(first).cuts(wanted[first.name], RESOLUTION).tolist()
             continue
         statements.append(statement_of(group))
         if kind == "ranks":
@@ -65,8 +83,17 @@ def _dynamics_recipe(
             low, high = next(state.span for state in model.state if state.name == equation.state)
             scale = max(equation.noise_scale, equation.error, 1e-4 * (high - low), 1e-30)
             ridge[equation.state] = (min(scale, 1e50) / 3) ** 2 / len(equation.unknowns)
-    shares = _shares(problem, statements)
-    return Recipe(edges=edges, ranks=ranks, bins=bins, cuts=cuts, ridge=ridge, shares=shares)
+    pairs = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
+    return Recipe(
+        resolution=RESOLUTION,
+        atoms=max(4, int((NOMINAL_ENTRIES / pairs) ** (1 / max(len(noise_groups(model)), 1)))),
+        edges=edges,
+        ranks=ranks,
+        bins=bins,
+        cuts=cuts,
+        ridge=ridge,
+        shares=_shares(problem, statements),
+    )
 
 
 def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> Edges:
@@ -81,7 +108,7 @@ def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> 
     return edges
 
 
-def _resolution(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
+def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
     """The cells of the other states and the bins of each noise, within one sweep's budget."""
     free = [state for state in model.state if state.continuous and state.name not in edges]
     dimensions = sum(state.continuous for state in model.state)
@@ -90,7 +117,9 @@ def _resolution(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str,
     # Integers share bins only where one for each would not fit.
     crowded = fixed * math.prod(wanted.values()) > MAX_STORED_OUTCOMES / (len(model.state) + 1)
     adjustable = [
-        v.name for v in model.noise if not (v.values or (takes_few_values(v) and not crowded))
+        v.name
+        for v in model.noise
+        if not (v.values or (takes_few_values(v, RESOLUTION) and not crowded))
     ]
     room = OUTCOMES[dimensions] / fixed / _effort(model, dimensions)
     room /= math.prod(size for name, size in wanted.items() if name not in adjustable)
@@ -124,7 +153,7 @@ def _effort(model: Dynamics, dimensions: int) -> int:
 
 def _wanted_bins(variable: NoiseVariable, group: Sequence[NoiseVariable], n: int) -> int:
     if variable.values or (
-        variable.count <= FEW_VALUES and (len(group) == 1 or variable.count <= 64)
+        variable.count <= RESOLUTION.few_values and (len(group) == 1 or variable.count <= 64)
     ):
         return int(variable.count)
     if variable.distribution:

@@ -8,12 +8,14 @@ from wmdp_engine.choosing.diagnostics import lipschitz_violation
 from wmdp_engine.explain.noise_tests import noise_assumptions
 from wmdp_engine.explain.statements import FALSE_ALARMS, declared, proved, tested
 from wmdp_engine.formats.selection import Selection
+from wmdp_engine.trusted.criteria import Total
 from wmdp_engine.trusted.documents.certificate import Assumption
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Abstraction, Regularity
+from wmdp_engine.trusted.models.dynamics.build import fits_in
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.logs.build import logged_cost
 from wmdp_engine.trusted.noise.blocks import given_grid
@@ -25,14 +27,14 @@ BLIND_CONTROLLER = declared(
 
 
 def assumptions_of(
-    problem: Problem, built: Abstraction, data: Selection | None, fits: dict[str, Fit]
+    problem: Problem, built: Abstraction, data: Selection | None
 ) -> list[Assumption]:
     """Doubts come first. Data that disprove the model raise a ProblemError."""
     model = problem.model
     if isinstance(model, Finite):
         found = [*_finite(problem, model)]
     elif isinstance(model, Dynamics):
-        found = [MARKOV, *_dynamics(problem, model, built, data, fits)]
+        found = [MARKOV, *_dynamics(problem, model, built, data)]
     else:
         assert data is not None
         found = [MARKOV, BLIND_CONTROLLER, *_log(model, built, data)]
@@ -50,7 +52,7 @@ def _finite(problem: Problem, model: Finite) -> Iterator[Assumption]:
         )
     else:
         yield declared("exact_model", "The model is the true system.")
-    if problem.criterion.type == "total":
+    if isinstance(problem.criterion.meaning, Total):
         yield proved("termination", "Every policy reaches a terminal state.")
 
 
@@ -59,8 +61,8 @@ def _dynamics(
     model: Dynamics,
     built: Abstraction,
     data: Selection | None,
-    fits: dict[str, Fit],
 ) -> Iterator[Assumption]:
+    fits = fits_in(built)
     within = " within `model_error`" if any(model.model_errors.values()) else ""
     yield declared("equations", f"The equations hold{within}, and the noise stays in its range.")
     if isinstance(built.regularity, Regularity):

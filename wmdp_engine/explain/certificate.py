@@ -8,9 +8,10 @@ import numpy as np
 
 from wmdp_engine.explain.attribution import grid_share
 from wmdp_engine.explain.comparison import comparison_of
+from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import summary
+from wmdp_engine.search.witness import Proposal
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import (
@@ -23,13 +24,13 @@ from wmdp_engine.trusted.documents.certificate import (
 )
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.models.dynamics.regression import Fit
+from wmdp_engine.trusted.models.dynamics.build import fits_in
 
 ENGINE_VERSION = version("wmdp")
 
 
 def values_of(
-    claims: Claims, estimate: Vector, ends: tuple[Vector, Vector]
+    claims: Stated, estimate: Vector, ends: tuple[Vector, Vector]
 ) -> tuple[Vector, Vector, Vector]:
     """Estimate, lower and upper, in the user's sign."""
     lower, upper = claims.in_user_sign(*ends)
@@ -39,10 +40,9 @@ def values_of(
 def certificate_of(
     problem: Problem,
     recipe: Recipe,
-    witness: Witness,
-    claims: Claims,
+    proposal: Proposal,
+    claims: Stated,
     assumptions: list[Assumption],
-    fits: dict[str, Fit],
     data: list[DataUse],
     files: dict[str, bytes],
 ) -> Certificate:
@@ -54,7 +54,6 @@ def certificate_of(
         middle, lower, upper = (x.item(claims.cell) for x in values_of(claims, estimate, ends))
         return Value(estimate=middle, lower=lower, upper=upper)
 
-    learned = witness.learned_estimate
     return Certificate(
         id=str(uuid.uuid4()),
         issued_at=datetime.now(UTC).isoformat().replace("+00:00", "Z"),
@@ -74,18 +73,16 @@ def certificate_of(
         loss_unit=problem.criterion.unit,
         method=claims.method,
         summary=summary(problem, claims, verdict, confidence, assumptions),
-        value=value(witness.estimate, (found.lower, found.upper)),
-        learned_value=value(learned, found.learned)
-        if learned is not None and found.learned
-        else None,
-        bounds=[_with_terms(bound, claims, witness) for bound in found.bounds],
+        value=value(proposal.estimate, (found.lower, found.upper)),
+        learned_value=found.learned and value(proposal.learned_estimate, found.learned),
+        bounds=[_with_terms(bound, claims, proposal.witness) for bound in found.bounds],
         alpha_shares=recipe.shares,
         assumptions=assumptions,
         parameters=[
             FittedParameter(
                 name=name, equation=state, estimate=fit.estimate[name], lower=low, upper=high
             )
-            for state, fit in fits.items()
+            for state, fit in fits_in(claims.model).items()
             for name, (low, high) in _padded(fit.intervals).items()
         ],
         comparison=comparison_of(claims),
@@ -97,10 +94,10 @@ def _padded(intervals: dict[str, tuple[float, float]]) -> dict[str, tuple[float,
     return {name: (a - pads[name], b + pads[name]) for name, (a, b) in intervals.items()}
 
 
-def _with_terms(bound: Bound, claims: Claims, witness: Witness) -> Bound:
+def _with_terms(bound: Bound, claims: Stated, witness: Witness) -> Bound:
     terms: dict[str, float] = {}
-    if bound.method == "paired" and witness.pairs is not None:
-        terms["pairs"] = witness.pairs.size
+    if bound.method == "paired" and witness.paired:
+        terms["pairs"] = witness.paired.couples.size
     elif bound.method == "bracket" and bound.loss_bound is not None:
         terms["cells"] = claims.model.grid.size
         if (share := grid_share(claims.model, witness, claims.found.table)) is not None:

@@ -7,10 +7,11 @@ D/(1 − κ) of that of any chain whose rows are within D of its own.
 import numpy as np
 from scipy import sparse
 
+from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.search.nominal import invariant_law
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.documents.certificate import Comparison, Pair
-from wmdp_engine.trusted.models.finite.build import FiniteBackups
+from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 from wmdp_engine.trusted.models.finite.metric import kernel_constant
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
@@ -19,10 +20,10 @@ MOST_STATES = {True: 200_000, False: 2000}
 
 
 def comparison_of(claims: Claims) -> Comparison | None:
-    model, reference = claims.model, claims.model.reference
+    model, reference = claims.model, claims.model.reference()
     if reference is None:
         return None
-    assert isinstance(model.backups, FiniteBackups) and model.backups.errors is not None
+    assert isinstance(model, FiniteAbstraction) and model.backups.errors is not None
     errors, rows = model.backups.errors, np.flatnonzero(model.chosen(claims.found.table))
     chains = [each.nominal.transitions[rows] for each in (model, reference)]
     distance, bound, reason = _invariants(
@@ -50,7 +51,9 @@ def _invariants(
         return None, None, "under the policy, one of the models has several invariant laws"
     first, second = (sparse.csr_array(law[None]) for law in laws)
     distance = float(row_distances(first, second, metric)[0])
-    contraction = min(kernel_constant(chain, np.zeros(1, int), metric) for chain in chains)
+    contraction = min(
+        kernel_constant(chain, np.zeros(1, int), metric, RESOLUTION) for chain in chains
+    )
     if contraction >= 1:
         return distance, None, "the closed loop could not be shown to contract in this metric"
     return distance, radius / (1 - contraction) * (1 + 1e-9), None

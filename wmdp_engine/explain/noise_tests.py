@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from scipy.special import betainc
@@ -23,7 +23,7 @@ Test = Callable[[NoiseVariable, float], str | None]
 
 
 def noise_assumptions(
-    problem: Problem, model: Dynamics, data: Selection, fits: dict[str, Fit]
+    problem: Problem, model: Dynamics, data: Selection, fits: Mapping[str, Fit]
 ) -> Iterator[Assumption]:
     if not model.sampled_noise:
         return

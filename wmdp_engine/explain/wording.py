@@ -5,21 +5,24 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
+from wmdp_engine.explain.stated import Stated
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.claims import Claims
-from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.noise.known import KnownLaw
 
 PAIRS_NAMED = 5
+RESCALED_BEYOND = 1e-9
 
 
 def summary(
     problem: Problem,
-    claims: Claims,
+    claims: Stated,
     verdict: Verdict,
     confidence: float,
     assumptions: list[Assumption],
@@ -33,7 +36,7 @@ def summary(
     amount = f"at most {_shown(claims.loss, ROUND_CEILING)}{share}"
     if claims.least_loss > 0:
         amount = f"at least {_shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
-    step = " per step" if problem.criterion.type == "average" else ""
+    step = " per step" if isinstance(claims.model.criterion, Average) else ""
     gap = f"earns {amount} less" if claims.model.maximise else f"costs {amount} more"
     claim = f"this policy {gap}{step} than the best use of the listed actions."
     if claims.optimal:
@@ -49,11 +52,14 @@ def summary(
 
 
 def warnings_of(
-    problem: Problem, model: Abstraction, witness: Witness, importance: Vector | None
+    problem: Problem, model: Abstraction, gains: Vector, importance: Vector | None
 ) -> Iterator[str]:
-    yield from model.warnings
-    gains = witness.estimate if witness.learned_estimate is None else witness.learned_estimate
-    if problem.criterion.type == "average" and np.ptp(gains) > 1e-7 * np.abs(gains).max():
+    """`gains` is the learned policy's cost in the learned model."""
+    if isinstance(model, FiniteAbstraction):
+        yield from _mended_rows(model, "model")
+        if model.truth:
+            yield from _mended_rows(model.truth, "model.reference")
+    if isinstance(model.criterion, Average) and np.ptp(gains) > 1e-7 * np.abs(gains).max():
         yield (
             f"in the learned model the optimal gain differs between states, by "
             f"{np.ptp(gains):.3g}; one bracket must hold them all, so it is at least that loose"
@@ -64,8 +70,20 @@ def warnings_of(
                 f"{outside:.2g} of the law of '{noise.name}' lies outside its range; the bounds "
                 "hold whether that mass is dropped or moved to the ends, and are looser for it"
             )
-    if model.visits is not None and importance is not None:
+    if isinstance(model, LogAbstraction) and importance is not None:
         yield from _log_warnings(model, model.visits, importance)
+
+
+def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
+    sums, repeated = model.kernel.sums, model.kernel.repeated
+    if rescaled := int((np.abs(sums - 1) > RESCALED_BEYOND).sum()):
+        worst = int(np.abs(sums - 1).argmax())
+        yield (
+            f"{place}: {rescaled:,} rows were rescaled to sum to 1; those of "
+            f"{model.names.pair(worst)} sum to {sums[worst]:.10g}"
+        )
+    if repeated:
+        yield f"{place}: {repeated:,} repeated successors were added up"
 
 
 def _log_warnings(model: Abstraction, visits: Vector, importance: Vector) -> Iterator[str]:

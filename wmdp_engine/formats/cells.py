@@ -13,7 +13,7 @@ from wmdp_engine.formats.export import safe_cell
 from wmdp_engine.formats.readers.table import Mark, Table, column_key
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.documents.parts import LARGEST_NUMBER
+from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.errors import ProblemError
 

@@ -11,7 +11,8 @@ from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import Cells, respelled
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.documents.parts import LARGEST_NUMBER, Constants
+from wmdp_engine.trusted.conventions import LARGEST_NUMBER
+from wmdp_engine.trusted.documents.parts import Constants
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression, bind, evaluate
 

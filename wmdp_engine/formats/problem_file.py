@@ -10,7 +10,8 @@ import yaml
 
 from wmdp_engine.formats.sources import read_file
 from wmdp_engine.formats.text import decode, quoted
-from wmdp_engine.trusted.documents.request import Problem, parse_problem, without_twins
+from wmdp_engine.parsing import parse_problem, without_twins
+from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 MAX_YAML_CHARACTERS = 2_000_000

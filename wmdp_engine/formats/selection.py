@@ -21,6 +21,7 @@ from wmdp_engine.formats.readers.typed import read_inline
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.formats.tables import read_table
 from wmdp_engine.formats.text import listed, quoted
+from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.documents.certificate import DataUse
 from wmdp_engine.trusted.documents.parts import Constants, Data, Variable
@@ -113,8 +114,11 @@ class _Query:
                 f"{place}.derive: the model does not use {quoted(unused[0])}; remove it, or "
                 f"rename it to one of {listed(by_name)}"
             )
-        where = parse(data.where, f"{place}.where") if data.where else None
-        derive = {name: parse(text, f"{place}.derive.{name}") for name, text in data.derive.items()}
+        with worded():
+            where = parse(data.where, f"{place}.where") if data.where else None
+            derive = {
+                name: parse(text, f"{place}.derive.{name}") for name, text in data.derive.items()
+            }
         return cls(data, by_name, following, where, derive)
 
     @property

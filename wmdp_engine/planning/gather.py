@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.choosing.limits import require_pairs_fit
+from wmdp_engine.parsing import parse_problem
+from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.documents.certificate import SampleSize, Scalar
 from wmdp_engine.trusted.documents.models import Finite, Transitions
-from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.expressions import evaluate
@@ -99,7 +101,8 @@ class _Recorder:
         self.model, self.simulator, self.rng = model, simulator, rng
         self.actions = action_grid(model)
         self._listed = [self.actions.labels(action) for action in range(self.actions.size)]
-        self._allowed = allowed_expression(model)
+        with worded():
+            self._allowed = allowed_expression(model)
         self._known: dict[tuple[Scalar, ...], list[Point]] = {}
         self._cost = logged_cost(model) if isinstance(model, Transitions) else None
         self.columns: dict[str, list[Scalar]] = {}

@@ -10,19 +10,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.planning import radii
 from wmdp_engine.trusted.bounds.formulas import value_slope
+from wmdp_engine.trusted.criteria import Average, Endless
 from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
 from wmdp_engine.trusted.documents.models import Dynamics, Transitions
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval, enclose
-from wmdp_engine.trusted.models.abstraction import Regularity, Unavailable
-from wmdp_engine.trusted.models.dynamics.regularity import VARYING_ACTIONS, Slopes, why_irregular
-from wmdp_engine.trusted.models.lipschitz import in_metric, times
+from wmdp_engine.trusted.models.abstraction import VARYING_ACTIONS
+from wmdp_engine.trusted.models.dynamics.regularity import Slopes, why_irregular
+from wmdp_engine.trusted.models.lipschitz import in_metric
 from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
 from wmdp_engine.trusted.models.pairs import Model, allowed_expression, cost_expression
 from wmdp_engine.trusted.noise.whole import noise_groups
+from wmdp_engine.trusted.rounding import times
 from wmdp_engine.trusted.space.grid import Axis
 
 MOST_SAMPLES = 2**53 - 1
@@ -95,7 +98,7 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     """The learned model has the true equations, so it is as regular as the truth."""
     if model.unknowns:
         return Unavailable("what a log tells of `unknowns` depends on how it excites them")
-    slopes, criterion = Slopes.of(model, {}), problem.criterion
+    slopes, criterion = Slopes.of(model, {}, RESOLUTION), _endless(problem)
     cost, kernel = (in_metric(each, model.state) for each in (slopes.cost, slopes.kernel))
     slope = _slope(problem, model, cost, kernel, why_irregular(model, _same_actions(model)))
     if isinstance(slope, Unavailable):
@@ -114,7 +117,7 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     floor = sum(times(weight[noise.name], noise.radius or 0.0) for noise in model.noise)
     floor += carry * sum(state.weight * model.model_errors[state.name] for state in model.state)
     if gridded := [state for state in model.state if state.cells]:
-        if criterion.type == "average":
+        if isinstance(criterion, Average):
             return Unavailable("on declared `cells`, an average-cost guarantee needs the data")
         # The model on a grid need not be regular, which costs one more horizon.
         width = sum(s.weight * (s.span[1] - s.span[0]) / (s.cells or 1) for s in gridded)
@@ -135,14 +138,14 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
 
 
 def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavailable:
-    criterion, declared = problem.criterion, model.minorization
-    if criterion.type == "average" and declared is None:
+    criterion, declared = _endless(problem), model.minorization
+    if isinstance(criterion, Average) and declared is None:
         raise ProblemError(
             "model.minorization is missing; an average-cost plan for a log needs its `constant` "
             "and `smallest_probability`"
         )
     cost_slope, kernel_slope = (
-        cost_constant(model),
+        cost_constant(model, RESOLUTION),
         model.lipschitz.kernel if model.lipschitz else math.inf,
     )
     slope = _slope(
@@ -150,7 +153,7 @@ def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavail
     )
     if isinstance(slope, Unavailable):
         return slope
-    mixing = declared if criterion.type == "average" else None
+    mixing = declared if isinstance(criterion, Average) else None
     factor = 4 / mixing.constant if mixing else 2 * criterion.horizon**2
     column, carry = logged_cost(model), criterion.beta * slope
     alpha = problem.alpha / (1 + bool(column) + bool(mixing))
@@ -192,9 +195,9 @@ def _slope(
     problem: Problem, model: Model, cost: float, kernel: float, irregular: str | None
 ) -> float | Unavailable:
     """L. On discrete states it is also at most the value's span over the least distance."""
-    found = value_slope(Regularity(0.0, 0.0, cost, kernel, irregular), problem.criterion)
-    steps = problem.criterion.horizon
-    if problem.criterion.type == "average":
+    criterion = _endless(problem)
+    found, steps = value_slope(cost, kernel, irregular, criterion), criterion.horizon
+    if isinstance(criterion, Average):
         declared = model.minorization if isinstance(model, Transitions) else None
         steps = 1 / declared.constant if declared else math.inf
     if any(state.continuous for state in model.state):
@@ -207,6 +210,12 @@ def _slope(
     if isinstance(found, Unavailable):
         return spanned if math.isfinite(spanned) else found
     return min(found, spanned)
+
+
+def _endless(problem: Problem) -> Endless:
+    if not isinstance(criterion := problem.criterion.meaning, Endless):
+        raise ProblemError("task: a plan is for discounted or average cost; certify a pilot sample")
+    return criterion
 
 
 def _cost_range(model: Model) -> float:

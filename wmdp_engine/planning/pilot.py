@@ -11,18 +11,20 @@ from functools import partial
 
 import numpy as np
 
+from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.explain.stated import Stated
 from wmdp_engine.planning.resampling import URGENT_SHARE, Population, allocation
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.claims import Claims
-from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.noise.sampled import takes_few_values
 
-Rerun = Callable[[Samples, float], Claims]
+Rerun = Callable[[Samples, float], Stated]
 """Certifies other data. The number is the share of the work done so far."""
 
 TRIALS = 7
@@ -33,19 +35,19 @@ NINE_IN_TEN = 1.28
 def advise(
     problem: Problem,
     samples: Samples,
-    claims: Claims,
-    witness: Witness,
+    claims: Stated,
+    estimate: Vector,
     importance: Vector | None,
     rerun: Rerun,
 ) -> SampleSize:
-    size = float(np.abs(witness.estimate[claims.model.start_cells]).min())
+    size = float(np.abs(estimate[claims.model.start_cells]).min())
     relative = problem.target_relative_loss
     target = problem.target_loss or (claims.loss / 2 if relative is None else relative * size)
     advice = SampleSize(
         kind="estimate", current=samples.total, recommended=None, target_loss=target, floor=0.0
     )
 
-    def level(found: Claims) -> float:
+    def level(found: Stated) -> float:
         """The bound, on the scale of the target."""
         if relative is None:
             return found.loss
@@ -80,7 +82,7 @@ def advise(
         advice.reason = f"more data could not be tried: {error.detail}"
         return advice
     _recommend(advice, trend, level(claims), 0.0 if importance is None else URGENT_SHARE)
-    if importance is not None:
+    if importance is not None and isinstance(claims.model, LogAbstraction):
         more = (advice.recommended or 0) - samples.total
         advice.allocation = allocation(
             claims.model, importance, more if more > 0 else samples.total
@@ -92,10 +94,11 @@ def _has_floor(problem: Problem) -> bool:
     """Only a learned policy on a wholly discrete model is sure to be certified in the end."""
     model = problem.model
     assert not isinstance(model, Finite)
-    if problem.policy or problem.criterion.type == "average":
+    if problem.policy or isinstance(problem.criterion.meaning, Average):
         return True
     if isinstance(model, Dynamics) and (
-        model.model_error or any(v.distribution or not takes_few_values(v) for v in model.noise)
+        model.model_error
+        or any(v.distribution or not takes_few_values(v, RESOLUTION) for v in model.noise)
     ):
         return True
     return any(state.continuous for state in model.state)
@@ -159,8 +162,8 @@ class _Trend:
 
 def _from_subsamples(
     samples: Samples,
-    claims: Claims,
-    level: Callable[[Claims], float],
+    claims: Stated,
+    level: Callable[[Stated], float],
     rerun: Rerun,
     rng: np.random.Generator,
 ) -> "_Trend":

@@ -9,6 +9,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.certificate import Allocation
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 
 MOST_LISTED = 1000
 BORROWED_ROWS = 8
@@ -26,7 +27,7 @@ class Population:
     def of(cls, samples: Samples, model: Abstraction, rng: np.random.Generator) -> Self:
         """A pair that a log never visited borrows steps from other rows with its action."""
         ones = np.ones(samples.rows)
-        if model.visits is None:
+        if not isinstance(model, LogAbstraction):
             return cls(samples, ones)
         unvisited = np.flatnonzero((model.visits == 0) & model.allowed_somewhere.ravel())
         each = BORROWED_ROWS if unvisited.size < 10**5 else 1
@@ -59,9 +60,8 @@ class Population:
         return self.samples.repeated(np.ceil(n * weights / weights.sum()).astype(np.int64))
 
 
-def allocation(model: Abstraction, importance: Vector, more: int) -> list[Allocation]:
+def allocation(model: LogAbstraction, importance: Vector, more: int) -> list[Allocation]:
     """The new rows go as the trials drew them, but for the urgent share."""
-    assert model.visits is not None
     usual = np.where(model.visits > 0, model.visits, _typical_visits(model.visits))
     usual = usual * model.allowed_somewhere.ravel()
     # A width that falls as 1/√n is cut most by draws in proportion to this power.

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
-from wmdp_engine.trusted.models.abstraction import Backups, Side
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.models.abstraction import Backups
+from wmdp_engine.trusted.rounding import EPSILON, Side
 
 MAX_WORK = 6e9
 # What one call and each entry of its vector cost besides its rows, in the same unit.

@@ -1,4 +1,6 @@
-"""The one error that bad input raises."""
+"""How the trusted code says no."""
+
+from dataclasses import dataclass
 
 
 class ProblemError(ValueError):
@@ -11,3 +13,14 @@ class ProblemError(ValueError):
 
 class TooLargeError(ProblemError):
     """Input past a stated limit. `detail` gives its size and what to reduce."""
+
+
+class WitnessError(ValueError):
+    """A witness that proves nothing."""
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """In place of a bound, or of something that a bound needs."""
+
+    reason: str

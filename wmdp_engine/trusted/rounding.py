@@ -1,20 +1,118 @@
-"""IEEE directed rounding of + × ÷ √, built from round-to-nearest.
+"""Why floating point does not make a bound too small.
 
-Each operation finds the sign of its own rounding error exactly, and moves one float only if it
-erred to the wrong side. So `Rounded.down()` is the largest float at or below the real result and
-`up()` the smallest at or above it, through underflow and overflow too; they are equal when the
-result is a float. An infinite operand stands for a limit, and 0 × ∞ is 0.
+IEEE doubles round each of + − × ÷ √ to the nearest float, which errs by at most u = 2⁻⁵³ of the
+result. The trusted code makes up for that in three ways, all of which are here.
+
+**Margins**, for the arithmetic of the bounds. By the standard result (Higham, *Accuracy and
+Stability of Numerical Algorithms*, §3.1), n operations err by less than 1.01·n·u while n·u < 0.01:
+of the result where nothing cancels (`up`), and of the sum of the terms' sizes where something can
+(`sum_error`). Both hold in any order of summation. A difference of two given floats is one
+operation, so it counts as not cancelling.
+
+**Directed rounding**, for expressions, where whole numbers must stay exact. Each operation finds
+the sign of its own error, and moves one float only if it erred to the wrong side. So `down()` is
+the largest float at or below the real result and `up()` the smallest at or above it, through
+underflow and overflow too. An infinite operand stands for a limit, and 0 × ∞ is 0.
+
+**NaN is never evidence.** Python's and numba's `max` and `min` can drop a NaN, so an upper bound
+goes through `largest`, which reads NaN as ∞, and compiled loops are given finite numbers alone.
 """
 
-from typing import NamedTuple
+import math
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
 
+Amount = TypeVar("Amount", float, Vector)
+
+EPSILON = 2.0**-52
+"""2u."""
+QUANTUM = 2.0**-40
+"""Probabilities are multiples of this, so that their sums and differences are exact."""
+LARGEST_COST = 1e150
+LARGEST_WITNESS = 1e250
+"""Sums of numbers below these, times any horizon, stay far from overflow."""
+# numpy's exp, log, sin, cos, tanh and power are trusted to 16 units in the last place.
+LIBRARY_RELATIVE_ERROR = 2.0**-48
+LIBRARY_SUBNORMAL_ERROR = 2.0**-1070
 # Between 2⁻⁴⁰⁰ and 2⁴⁰⁰, no step of Dekker's exact product overflows or underflows.
 _SAFE_EXPONENT = 400
 _SPLITTER = 2.0**27 + 1
+
+
+class Side(IntEnum):
+    """Which way a bound points. Times `side`, every bound is an upper one."""
+
+    LOWER = -1
+    UPPER = 1
+
+
+def up(x: Amount) -> Amount:
+    """Above the real x ≥ 0, if it took under 8,000 operations that do not cancel: 2⁻⁴⁰ = 8192u."""
+    return x * (1 + 2.0**-40)
+
+
+def down(x: Amount) -> Amount:
+    """As `up`, from below."""
+    return x * (1 - 2.0**-40)
+
+
+def well_up(x: Amount) -> Amount:
+    """As `up`, for sums over all cells or a library's factorisation: 10⁻⁹ is 9·10⁶ u."""
+    return x * (1 + 1e-9)
+
+
+def well_down(x: Amount) -> Amount:
+    """As `well_up`, from below."""
+    return x * (1 - 1e-9)
+
+
+def sum_error(terms: Any = 0) -> Any:
+    """What share of its terms' total size a sum of so many products can lose.
+
+    It is 4u for each term, of which the product and the addition take 2u, and the rest covers
+    weights that were themselves divided by a rounded sum. 16u more cover the few operations
+    around the sum, the addition of this margin among them.
+    """
+    return 2 * (terms + 4) * EPSILON
+
+
+def backup_error(terms: Vector | float, cost_size: Vector | float, v: Vector) -> Vector | float:
+    """How far floats can move a cost plus a weighted mean of `terms` entries of v.
+
+    v counts twice, as a ball's envelope and a discount are applied to it before the sum.
+    """
+    error: Vector | float = sum_error(terms) * (cost_size + 2 * float(np.abs(v).max()))
+    return error
+
+
+def shifted(base: Vector | float, shift: Vector | float, side: Side) -> Vector:
+    """Beyond the real base + side·shift, where each is the result of a few operations."""
+    return np.asarray(base + side * (shift + sum_error() * (np.abs(base) + np.abs(shift))))
+
+
+def chance_down(p: Vector) -> Vector:
+    """A multiple of QUANTUM below p, by more than a library's special functions err."""
+    return np.asarray(np.clip(np.floor(p * (1 - 1e-11) / QUANTUM - 1) * QUANTUM, 0.0, 1.0))
+
+
+def halfway(lower: Vector, upper: Vector) -> Vector:
+    """For lower < upper: a cut with lower < cut ≤ upper. A mean can round onto either end."""
+    return np.asarray(np.maximum((lower + upper) / 2, np.nextafter(lower, np.inf)))
+
+
+def largest(bounds: Iterable[float]) -> float:
+    """Of upper bounds on amounts that are at least 0. A NaN bounds nothing, so it counts as ∞."""
+    return max((math.inf if math.isnan(bound) else bound for bound in bounds), default=0.0)
+
+
+def times(constant: float, distance: float) -> float:
+    """A product in which 0 beats ∞: what does not move costs nothing."""
+    return constant * distance if constant and distance else 0.0
 
 
 class Rounded(NamedTuple):

@@ -3,22 +3,24 @@
 Nothing here searches, chooses, parses a user's file or retests an assumption.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from wmdp_engine.decisions import DecisionTable
+from wmdp_engine.trusted import formats
+from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.documents import archive
-from wmdp_engine.trusted.documents.certificate import FORMAT, Certificate, Check
+from wmdp_engine.trusted.documents.certificate import Certificate, Check
+from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
 from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.build import build
-from wmdp_engine.trusted.models.dynamics.build import fits_of
-from wmdp_engine.trusted.models.dynamics.regression import Fit
-from wmdp_engine.trusted.models.finite.build import FiniteBackups
+from wmdp_engine.trusted.models.dynamics.build import fits_in
+from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 
 STEPS = ("inputs", "model", "witness", "policy", "bounds", "states", "verdict")
 
@@ -28,54 +30,62 @@ def verify(
 ) -> list[Check]:
     """A checklist that stops at its first failure. It never raises for what the files hold."""
     checks: list[Check] = []
+    evidence = None
     try:
         with np.errstate(all="ignore"):
-            for name, detail in zip(STEPS, _steps(certificate, files), strict=True):
+            claimed = Certificate.model_validate(certificate)
+            evidence = formats.read(claimed.format, files)
+            for name, detail in zip(STEPS, _steps(claimed, evidence, files), strict=True):
                 checks.append(Check(name=name, passed=True, detail=detail))
+    except (MemoryError, ImportError, OSError):
+        raise  # this machine could not check, which says nothing of the certificate
     # Signed files may still hold anything, and whatever they break is a failed check.
     except Exception as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         detail = cause[:500] or type(error).__name__
+        for fault in formats.faults_in(evidence) if evidence else ():
+            detail += f"; it meets a known fault of its format, {fault}"
         checks.append(Check(name=STEPS[len(checks)], passed=False, detail=detail))
     return checks
 
 
 def _require(holds: object, failure: str) -> None:
+    """Each condition is written so that a NaN makes it false."""
     if not holds:
         raise ValueError(failure)
 
 
-def _steps(given: Certificate | Mapping[str, object], files: Mapping[str, bytes]) -> Iterator[str]:
-    certificate = Certificate.model_validate(given)
-    _require(certificate.format == FORMAT, f"format {certificate.format} needs a newer wmdp")
+def _steps(
+    certificate: Certificate, evidence: formats.Evidence, files: Mapping[str, bytes]
+) -> Iterator[str]:
+    format, problem, tables, recipe, witness = evidence
     _require(
         certificate.problem_digest == archive.digest(files[archive.PROBLEM]), "another problem"
     )
-    problem, tables, recipe, witness = archive.unpack(files)
     rows = _rows_of_problem(certificate, problem, tables)
-    yield f"the problem, {rows:,} rows of data, the recipe and the witness"
+    yield f"the problem, {rows:,} rows of data, the recipe and the witness, in format {format}"
 
-    model = build(problem, tables, recipe)
+    model = build(problem, tables, recipe, format=format)
     confidence = problem.confidence if recipe.shares else 1.0
     _require(certificate.confidence <= confidence, f"the confidence is only {confidence}")
     _require(certificate.alpha_shares == recipe.shares, "the shares of α are not the recipe's")
     yield (
         f"rebuilt {model.grid.size:,} cells × {model.actions.size:,} actions, spending "
-        f"α = {sum(recipe.shares.values()):.3g}"
+        f"α = {sum(recipe.shares.values()):.3g}{formats.reading_of(evidence)}"
     )
 
     claims = Claims(model, check(model, witness))
     yield "its arrays are finite and complete, and its policy is allowed"
 
-    decisions = DecisionTable.from_files(files)
+    exported = Policy.from_dict(json.loads(files[archive.POLICY]))
     policy = model.grid.policy(model.actions, claims.found.table)
     _require(certificate.policy_digest == archive.digest(files[archive.POLICY]), "another policy")
-    _require(decisions.policy.to_dict() == policy.to_dict(), "the bounds are for another policy")
+    _require(exported.to_dict() == policy.to_dict(), "the bounds are for another policy")
     yield "the exported policy is the one that the bounds are for"
 
-    _estimates(certificate, model, fits_of(problem, tables, recipe))
+    _estimates(certificate, model)
     yield _bounds(certificate, claims)
-    yield _states(certificate, claims, decisions)
+    yield _states(certificate, claims, archive.arrays_in(files, archive.DECISIONS))
     yield _verdict(certificate, claims, problem)
 
 
@@ -98,14 +108,14 @@ def _rows_of_problem(certificate: Certificate, problem: Problem, tables: Tables)
     return rows
 
 
-def _estimates(certificate: Certificate, model: Abstraction, fits: dict[str, Fit]) -> None:
+def _estimates(certificate: Certificate, model: Abstraction) -> None:
     """The fitted intervals, and the distances from a reference model."""
     for each in certificate.parameters:
-        low, high = fits[each.equation].intervals[each.name]
+        low, high = fits_in(model)[each.equation].intervals[each.name]
         _require(each.lower <= low and high <= each.upper, f"'{each.name}' is claimed too narrowly")
     if comparison := certificate.comparison:
-        _require(model.reference, "there is no reference to compare with")
-        assert isinstance(model.backups, FiniteBackups) and model.backups.errors is not None
+        _require(model.reference(), "there is no reference to compare with")
+        assert isinstance(model, FiniteAbstraction) and model.backups.errors is not None
         errors = model.backups.errors
         for claim, found in (
             (comparison.kernel_distance, errors.radius.max()),
@@ -147,20 +157,24 @@ def _bounds(certificate: Certificate, claims: Claims) -> str:
     )
 
 
-def _states(certificate: Certificate, claims: Claims, decisions: DecisionTable) -> str:
+def _states(certificate: Certificate, claims: Claims, decisions: dict[str, Vector]) -> str:
     lower, upper = claims.in_user_sign(claims.found.lower, claims.found.upper)
     for name, smaller, larger in (
-        ("lower value", decisions.lower, lower),
-        ("upper value", upper, decisions.upper),
-        ("loss bound", claims.found.loss, decisions.loss_bound),
+        ("lower value", decisions["lower"], lower),
+        ("upper value", upper, decisions["upper"]),
+        ("loss bound", claims.found.loss, decisions["loss_bound"]),
     ):
-        _require(smaller.shape == larger.shape, f"the {name}s do not fit the cells")
+        _require(
+            smaller.shape == larger.shape and smaller.dtype == larger.dtype,
+            f"the {name}s do not fit the cells",
+        )
         _require(
             (smaller <= larger).all(), f"some state's {name} claims more than the witness gives"
         )
     start = claims.model.start_cells
-    cell = int(start[decisions.loss_bound[start].argmax()])
-    _require(certificate.value == decisions.value(cell), "`value` is not that of its start state")
+    cell = int(start[decisions["loss_bound"][start].argmax()])
+    same = all(value == decisions[name][cell] for name, value in certificate.value)
+    _require(same, "`value` is not that of its start state")
     if learned := certificate.learned_value:
         _require(claims.found.learned, "there is no learned policy beside the certified one")
         low, high = claims.in_user_sign(*(claims.found.learned or (lower, upper)))

@@ -8,9 +8,12 @@ from scipy import stats
 
 from tests.engine.pipeline import abstraction, changed, verified
 from tests.engine.truth import Lookup, assert_holds, best_cost, bound_of, cost_of, integer, shop
-from wmdp_engine.search import pairs
+from wmdp_engine.search import couples
 from wmdp_engine.search.witness import search
+from wmdp_engine.trusted.bounds.bracket import BracketWitness
 from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.trusted.bounds.formulas import FormulaWitness
+from wmdp_engine.trusted.bounds.paired import PairedWitness
 
 DISCOUNTS = (0.5, 0.9, None)
 
@@ -55,14 +58,17 @@ def test_any_witness_gives_sound_bounds(seed):
     rng = np.random.default_rng(seed)
     plant, counts = Lookup.random(rng, DISCOUNTS[seed % 3]), rng.integers(500, 3000, 3)
     model = abstraction(plant.problem(counts))
-    witness, _ = search(model)
+    witness = search(model).witness
     if plant.discount:
         witness.policy = rng.integers(2, size=3)
-        witness.pairs = np.arange(9)
-        witness.pair_values = np.zeros(9)
-    for name in ("values", "lower", "upper", "pair_values"):
-        array = getattr(witness, name)
-        setattr(witness, name, array + rng.normal(size=array.shape) * rng.choice([0.01, 1]) - 5)
+        witness.paired = PairedWitness(np.arange(9), np.zeros(9))
+
+    def spoiled(array):
+        return array + rng.normal(size=array.shape) * rng.choice([0.01, 1]) - 5
+
+    witness.formulas = FormulaWitness(spoiled(witness.formulas.values))
+    witness.bracket = BracketWitness(*map(spoiled, witness.bracket))
+    witness.paired = witness.paired._replace(values=spoiled(witness.paired.values))
     found = check(model, witness)
     for law in laws_in_band(counts, rng):
         kernel, costs = plant.arrays(law)
@@ -77,7 +83,7 @@ def test_past_its_budget_the_paired_bound_degrades_towards_the_bracket(seed, mon
     rng = np.random.default_rng(seed)
     plant, counts = Lookup.random(rng, 0.8, states=5), rng.integers(3, 30, 3)
     whole = verified(plant.problem(counts))
-    monkeypatch.setattr(pairs, "MAX_CHOICES", 12)
+    monkeypatch.setattr(couples, "MAX_CHOICES", 12)
     cut = verified(plant.problem(counts))
     full, partial = (bound_of(each, "paired") for each in (whole, cut))
     assert partial.terms["pairs"] <= 6
@@ -87,7 +93,7 @@ def test_past_its_budget_the_paired_bound_degrades_towards_the_bracket(seed, mon
 
 
 def test_the_average_criterion_keeps_every_pair_or_has_no_paired_bound(monkeypatch):
-    monkeypatch.setattr(pairs, "MAX_CHOICES", 60)
+    monkeypatch.setattr(couples, "MAX_CHOICES", 60)
     result = verified(shop(6, setup=3, discount=None).problem([5] * 7))
     assert "budget" in bound_of(result, "paired").reason
 

@@ -9,9 +9,11 @@ from tests.engine.pipeline import abstraction, changed
 from tests.engine.truth import Lookup, shop
 from wmdp_engine.search import fixed_point
 from wmdp_engine.search.witness import CUT_SHORT, search
-from wmdp_engine.trusted.bounds.bracket import WitnessError
+from wmdp_engine.trusted.bounds.bracket import StepsWitness
 from wmdp_engine.trusted.bounds.check import check
-from wmdp_engine.trusted.models.abstraction import Side
+from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.errors import WitnessError
+from wmdp_engine.trusted.rounding import Side
 
 
 def searched(discount=0.9, **model):
@@ -19,18 +21,21 @@ def searched(discount=0.9, **model):
     return built, search(built)[0]
 
 
-@pytest.mark.parametrize("name", ["values", "lower", "upper", "pair_values"])
+@pytest.mark.parametrize(
+    ("part", "name"),
+    [("formulas", "values"), ("bracket", "lower"), ("bracket", "upper"), ("paired", "values")],
+)
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_a_witness_must_be_finite(name, value):
+def test_a_witness_must_be_finite(part, name, value):
     model, witness = searched()
-    setattr(witness, name, np.r_[value, getattr(witness, name)[1:]])
+    getattr(getattr(witness, part), name)[0] = value
     with pytest.raises(WitnessError, match="not finite"):
         check(model, witness)
 
 
 def test_a_witness_must_fit_the_cells():
     model, witness = searched()
-    witness.upper = witness.upper[:1]
+    witness.bracket = witness.bracket._replace(upper=witness.bracket.upper[:1])
     with pytest.raises(WitnessError, match="each cell"):
         check(model, witness)
 
@@ -47,9 +52,9 @@ def test_the_policy_must_be_allowed(action, why):
 
 def test_the_average_criterion_cannot_drop_a_pair():
     model, witness = searched(discount=None)
-    for dropped in range(witness.pairs.size):
+    for dropped in range(witness.paired.couples.size):
         cut = search(model)[0]
-        cut.pairs, cut.pair_values = (np.delete(a, dropped) for a in (cut.pairs, cut.pair_values))
+        cut.paired = PairedWitness(*(np.delete(array, dropped) for array in cut.paired))
         with pytest.raises(WitnessError, match="missing"):
             check(model, cut)
 
@@ -58,12 +63,12 @@ def test_tau_must_bound_the_steps():
     table = {"state": [0, 0], "action": [0, 0], "next_state": [0, 1], "probability": [0.9, 0.1]}
     model = {"type": "finite", "terminal": [1], "table": {"columns": table | {"cost": [1, 1]}}}
     built = abstraction({"criterion": {"type": "total"}, "model": model})
-    witness, _ = search(built)
+    witness = search(built).witness
     assert check(built, witness).upper == pytest.approx([10, 0])
-    witness.lower = np.array([3.0, -1.0])
+    witness.bracket = witness.bracket._replace(lower=np.array([3.0, -1.0]))
     with pytest.raises(WitnessError, match="0 on terminal"):
         check(built, witness)
-    witness.steps = np.array([9.9, 0.0])
+    witness.steps = StepsWitness(np.array([9.9, 0.0]))
     with pytest.raises(WitnessError, match="number of steps"):
         check(built, witness)
 
@@ -90,14 +95,14 @@ def test_backups_are_rounded_outward(seed):
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(fixed_point, "MAX_WORK", 1)
-    assert search(searched()[0])[1] == [CUT_SHORT]
+    assert search(searched()[0]).warnings == [CUT_SHORT]
 
 
 def test_large_values_on_few_pairs_cannot_hide_a_loss():
     plant = Lookup(np.array([[[0], [1]], [[1], [1]]]), np.array([[[1.0], [1]], [[0], [0]]]), 0.5)
     model = abstraction(plant.problem([1], policy={"rule": {"u": "0"}}))
-    witness, _ = search(model)
-    witness.pairs, witness.pair_values = np.array([0, 3]), np.full(2, 100.0)
+    witness = search(model).witness
+    witness.paired = PairedWitness(np.array([0, 3]), np.full(2, 100.0))
     assert check(model, witness).loss[0] >= 2 - 1
 
 

@@ -6,11 +6,10 @@ from wmdp_engine.trusted.space.grid import Axis
 
 
 @pytest.mark.parametrize("limit", [2**23, 1])
-def test_a_box_holds_its_run_on_every_axis(monkeypatch, limit):
-    monkeypatch.setattr(boxes, "MAX_BOXES", limit)
+def test_a_box_holds_its_run_on_every_axis(limit):
     rng, shape = np.random.default_rng(0), (13, 9)
     runs = [tuple(np.sort(rng.integers(size, size=(2, 200)), axis=0)) for size in shape]
-    found, terms = boxes.boxes_around(shape, runs)
+    found, terms = boxes.boxes_around(shape, runs, limit)
     v = rng.normal(size=shape)
     exact = np.array(
         [v[a : b + 1, c : d + 1].max() for a, b, c, d in zip(*runs[0], *runs[1], strict=True)]

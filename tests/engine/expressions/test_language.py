@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.engine.expressions.oracle import random_expression
-from wmdp_engine.trusted.documents.parts import MAX_EXPRESSION_LENGTH
+from wmdp_engine.refusals import worded
+from wmdp_engine.trusted.conventions import MAX_EXPRESSION_LENGTH
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.expressions import Interval, bind, enclose, evaluate, parse, slope
 
@@ -14,6 +15,7 @@ CONSTANTS = {"rate": 0.5, "table": [4, 5, 6], "grid": [[1, 2], [3, 4]], "ragged"
 POINT = {"x": 3, "y": -2, "unit price": 10, "day": 2, "due": 0}
 
 
+@worded()
 def value(text, result=None):
     return evaluate(bind(text, "model.cost", VARIABLES, CONSTANTS, result), POINT)
 

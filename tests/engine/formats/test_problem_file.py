@@ -3,7 +3,7 @@ import json
 import pytest
 
 from wmdp_engine.formats.problem_file import load_problem
-from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.errors import ProblemError
 
 DOCUMENT = {

@@ -11,7 +11,7 @@ from tests.engine.truth import Heater, assert_holds, bound_of, criterion, intege
 from wmdp_engine import certify
 from wmdp_engine.choosing import recipes as choose
 from wmdp_engine.trusted.errors import TooLargeError
-from wmdp_engine.trusted.models.abstraction import Side
+from wmdp_engine.trusted.rounding import Side
 
 TRIANGLE = {"name": "triang", "c": 0.5, "loc": -0.5, "scale": 1}
 LEVELS = (np.arange(4000) + 0.5) / 4000

@@ -4,18 +4,18 @@ import pytest
 from tests.engine.pipeline import changed, refusal, status_of, verified
 from tests.engine.truth import Heater, assert_holds
 from wmdp_engine import certify
-from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.choosing.learn import learn
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.trusted.documents.request import parse_problem
-from wmdp_engine.trusted.models.dynamics.build import fits_of
+from wmdp_engine.parsing import parse_problem
+from wmdp_engine.trusted.models.dynamics.build import fits_in
 
 
 def fit_of(document):
     problem = parse_problem(document)
     tables = read_inputs(problem, LocalSources()).tables
-    recipe = choose(problem, tables)
-    return fits_of(problem, tables, recipe)["x"], recipe, tables["model.data"].columns
+    recipe, model = learn(problem, tables)
+    return fits_in(model)["x"], recipe, tables["model.data"].columns
 
 
 @pytest.mark.parametrize("discount", [0.8, None])

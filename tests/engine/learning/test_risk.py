@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 from tests.engine.pipeline import abstraction, changed
 from tests.engine.truth import Heater, criterion, integer
-from wmdp_engine.trusted.models.abstraction import Side
+from wmdp_engine.trusted.rounding import Side
 from wmdp_engine.trusted.uncertainty.confidence import anytime
 
 

@@ -13,8 +13,8 @@ from tests.engine.truth import (
     integer,
 )
 from wmdp_engine import certify
-from wmdp_engine.trusted.models.abstraction import Side
 from wmdp_engine.trusted.models.logs.rows import Counts, banded_rows, interval_rows
+from wmdp_engine.trusted.rounding import Side
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.uncertainty.confidence import anytime
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.trusted.rounding import chance_down
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.space.metric import GridMetric, StateMetric
 from wmdp_engine.trusted.uncertainty.balls import BinnedBall, upper_in_ball
 from wmdp_engine.trusted.uncertainty.bands import Band
-from wmdp_engine.trusted.uncertainty.confidence import round_down
 from wmdp_engine.trusted.uncertainty.intervals import Intervals, SparseIntervals
 
 SEEDS = range(25)
@@ -35,7 +36,7 @@ def test_a_band_gives_the_largest_expectation(seed):
     rng = np.random.default_rng(seed)
     size = int(rng.integers(2, 12))
     centre, width = rng.dirichlet(np.full(size, 0.5)).cumsum()[:-1], rng.uniform(0, 0.4)
-    low, high = round_down(centre - width), 1 - round_down(1 - centre - width)
+    low, high = chance_down(centre - width), 1 - chance_down(1 - centre - width)
     g, sums = rng.normal(size=(size, 5)), np.tri(size)[:-1]
     expected = [largest(c, A_ub=np.vstack([sums, -sums]), b_ub=np.r_[high, -low]) for c in g.T]
     assert Band.of_thresholds(low, high).upper(g) == pytest.approx(expected, abs=1e-8)
@@ -82,7 +83,9 @@ def test_a_ball_is_sound_and_close_under_every_metric(seed):
         slopes = np.abs(v[:, None] - v) / (distances + np.eye(6))
         assert metric.lipschitz(v) == pytest.approx(slopes.max())
         assert metric.envelope(v, 0.7) == pytest.approx((v - 0.7 * distances).max(axis=1))
-        found = upper_in_ball(v, metric, lambda w, slope, p=law, r=radius: p @ w + slope * r)
+        found = upper_in_ball(
+            v, metric, RESOLUTION.ball_slopes, lambda w, slope, p=law, r=radius: p @ w + slope * r
+        )
         exact = largest_in_ball(v, law, distances, radius)
         assert exact - 1e-9 <= found <= exact + 0.5 * (exact - law @ v) + 1e-9
 
@@ -94,5 +97,6 @@ def test_a_ball_over_bins_pays_for_the_gaps(seed):
     g, law, radius = rng.normal(size=(8, 1)), rng.dirichlet(np.ones(8)), rng.uniform(0, 0.1)
     gaps = np.maximum(np.maximum(low[:, None] - high, low - high[:, None]), 0)
     exact = largest_in_ball(g[:, 0], law, gaps, radius)
-    found = BinnedBall(Band.of_law(law), radius, low, high).upper(g)[0]
+    band = Band.merged(np.arange(law.size), np.arange(law.size), law)
+    found = BinnedBall(band, radius, low, high, RESOLUTION.binned_ball_slopes).upper(g)[0]
     assert exact - 1e-9 <= found <= exact + 0.5 * (exact - law @ g[:, 0]) + 1e-9

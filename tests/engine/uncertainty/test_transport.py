@@ -8,9 +8,10 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
+from wmdp_engine.distances import largest_distance
 from wmdp_engine.trusted.errors import TooLargeError
 from wmdp_engine.trusted.uncertainty import transport, transport_plans
-from wmdp_engine.trusted.uncertainty.transport import largest_distance, row_distances
+from wmdp_engine.trusted.uncertainty.transport import row_distances
 
 
 def geometry_of(matrix, line=None, uniform=False):

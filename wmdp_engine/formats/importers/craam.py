@@ -7,7 +7,8 @@ import numpy as np
 from wmdp_engine.formats.importers.imported import Imported, finite_model
 from wmdp_engine.formats.selection import Need, select
 from wmdp_engine.formats.sources import LocalSources
-from wmdp_engine.trusted.documents.parts import LARGEST_WHOLE, Data, Variable
+from wmdp_engine.trusted.conventions import LARGEST_WHOLE
+from wmdp_engine.trusted.documents.parts import Data, Variable
 from wmdp_engine.trusted.errors import ProblemError
 
 IDS = "idstatefrom", "idaction", "idstateto"

@@ -9,7 +9,7 @@ import numpy as np
 from wmdp_engine.formats.importers.archives import as_numbers, load_arrays
 from wmdp_engine.formats.importers.imported import Imported
 from wmdp_engine.trusted.arrays import Columns, Mask, Vector
-from wmdp_engine.trusted.documents.models import MAX_CONTINUOUS_STATES, MAX_VARIABLES
+from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_VARIABLES
 from wmdp_engine.trusted.errors import ProblemError
 
 REQUIRED = "observations", "actions", "rewards"

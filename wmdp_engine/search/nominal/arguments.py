@@ -10,9 +10,10 @@ from wmdp_engine.search.nominal.average import solve_average
 from wmdp_engine.search.nominal.criteria import solve_discounted
 from wmdp_engine.search.nominal.rows import Rows, frozen, in_slices
 from wmdp_engine.search.nominal.solution import Solution
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.parallel import compiled
+from wmdp_engine.trusted.rounding import EPSILON
 
 ROW_SUM_TOLERANCE = 1e-4
 LARGEST_COST = 1e150

@@ -13,8 +13,9 @@ from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
 from wmdp_engine.search.nominal.total import longest_run
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.rounding import EPSILON
 
 
 def solve_average(rows: Rows, costs: Vector, tolerance: float, start: Vector | None) -> Solution:

@@ -11,8 +11,9 @@ import numpy as np
 
 from wmdp_engine.search.nominal.prefetch import prefetch
 from wmdp_engine.search.nominal.rows import Rows, frozen, in_slices
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.parallel import compiled
+from wmdp_engine.trusted.rounding import EPSILON
 
 _BLOCK = 256
 _ROWS_AHEAD = 8

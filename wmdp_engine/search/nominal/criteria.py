@@ -10,9 +10,10 @@ from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
 from wmdp_engine.search.nominal.total import solve_total
-from wmdp_engine.trusted.arrays import EPSILON, Mask, Vector
+from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.rounding import EPSILON
 
 
 def solve_model(

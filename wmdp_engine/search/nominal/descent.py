@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from wmdp_engine.search.nominal.bellman import Bellman
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.parallel import compiled
+from wmdp_engine.trusted.rounding import EPSILON
 
 _POLICY_SWEEPS = 6
 _MOST_ROUNDS = 400

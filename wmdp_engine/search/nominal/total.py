@@ -12,7 +12,8 @@ from wmdp_engine.search.nominal.bellman import Bellman
 from wmdp_engine.search.nominal.iteration import settle
 from wmdp_engine.search.nominal.rows import Rows
 from wmdp_engine.search.nominal.solution import Solution
-from wmdp_engine.trusted.arrays import EPSILON, Mask, Vector
+from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.rounding import EPSILON
 
 
 def solve_total(

@@ -1,22 +1,42 @@
 """The `bracket`: bounds on the optimum and on a policy's cost, from any two vectors.
 
-With a = min(min over actions of Qlo(l) − l) and b = max(max over π's actions of Qhi(u) − u):
-
-    discounted   J* ≥ l + a/(1−β)         J^π ≤ u + b/(1−β)
-    average      g* ≥ a                   g^π ≤ b
-    total        J* ≥ l + min(a, 0)·τ     J^π ≤ u + max(b, 0)·τ
-
-For total cost, l, u and τ are 0 on terminal states, and τ ≥ 1 + E[τ] under every action elsewhere.
+Read a vector v as a function of the state that is constant on each cell. By the seam, every
+allowed action has T v − v ≥ (the least Qlo(v)) − v at each state of a cell, and the policy has
+T v − v ≤ Qhi(v) − v at its action. The criterion turns such an inequality into a bound.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Mask, Vector
-from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Side
+from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.criteria import Ending, Total
+from wmdp_engine.trusted.errors import WitnessError
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups
+from wmdp_engine.trusted.rounding import LARGEST_WITNESS, Side
 
 
-class WitnessError(ValueError):
-    """A witness that proves nothing."""
+class BracketWitness(NamedTuple):
+    lower: Vector
+    upper: Vector
+
+
+class StepsWitness(NamedTuple):
+    steps: Vector
+    """τ, for total cost."""
+
+
+def require_finite(v: Vector) -> None:
+    if not (np.abs(v) < LARGEST_WITNESS).all():
+        raise WitnessError("a vector of the witness is not finite")
+
+
+def require_vector(v: Vector, size: int) -> None:
+    if v.dtype != np.float64:
+        raise WitnessError("a vector of the witness has the wrong type of number")
+    if v.shape != (size,):
+        raise WitnessError("a vector of the witness needs one entry for each cell, or couple")
+    require_finite(v)
 
 
 def backed_up(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
@@ -29,27 +49,24 @@ def backed_up(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
 
 
 def value_bound(
-    model: Abstraction, v: Vector, side: Side, among: Mask, steps: Vector | None
+    model: Abstraction, v: Vector, side: Side, among: Mask, ending: Ending | None = None
 ) -> Vector:
     """LOWER: no policy within the mask costs less. UPPER: none costs more."""
+    require_vector(v, model.grid.size)
     excess = (side * backed_up(model.backups, v, side, among)).max(axis=1) - side * v
-    if model.criterion.type == "total":
-        assert model.terminal is not None and steps is not None
-        if v[model.terminal].any():
-            raise WitnessError("a witness of total cost must be 0 on terminal states")
-        excess = np.where(model.terminal, 0.0, excess)
-    worst = float(excess.max())
-    if not np.isfinite(worst):
-        raise WitnessError("the witness overflows")
-    shift = worst * (model.criterion.horizon if steps is None else steps)
-    base = np.zeros_like(v) if model.criterion.type == "average" else v
-    return np.asarray(base + side * (shift + 8 * EPSILON * (np.abs(base) + np.abs(shift))))
+    return model.criterion.bound(v, excess, side, ending)
 
 
-def require_steps(model: Abstraction, steps: Vector) -> None:
-    """That τ bounds the expected number of steps under every policy."""
-    assert model.terminal is not None and model.step_backups is not None
-    needed = backed_up(model.step_backups, steps, Side.UPPER, model.allowed_somewhere).max(axis=1)
-    holds = np.where(model.terminal, steps == 0, (steps >= 0) & (needed <= steps))
-    if not holds.all():
+def checked_ending(model: Abstraction, witness: StepsWitness) -> Ending:
+    """If τ ≥ 0 and τ ≥ 1 + E[τ] under every action, no policy takes more than τ steps on average.
+
+    For τ, less the steps taken so far, is then a supermartingale.
+    """
+    stopping, steps = model.stopping(), witness.steps
+    if stopping is None or not isinstance(model.criterion, Total):
+        raise WitnessError("τ belongs to the total criterion alone")
+    require_vector(steps, model.grid.size)
+    needed = backed_up(stopping.steps, steps, Side.UPPER, model.allowed_somewhere).max(axis=1)
+    if not np.where(stopping.terminal, steps == 0, (steps >= 0) & (needed <= steps)).all():
         raise WitnessError("τ does not bound the number of steps to a terminal state")
+    return Ending(stopping.terminal, steps)

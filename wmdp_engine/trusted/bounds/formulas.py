@@ -10,22 +10,23 @@ optimal value (or bias) and L̂ that of v̂. With h = 1/(1−β), or β = h = 1 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.bounds.bracket import require_vector
+from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.documents.certificate import Bound, Method
-from wmdp_engine.trusted.documents.request import Criterion
-from wmdp_engine.trusted.models.abstraction import (
-    Abstraction,
-    Regularity,
-    Unavailable,
-    rounding_slack,
-)
+from wmdp_engine.trusted.errors import Unavailable
+from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.finite_model import FiniteModel
-from wmdp_engine.trusted.models.lipschitz import times
+from wmdp_engine.trusted.rounding import backup_error, largest, times, up, well_down
 
-_UP = 1 + 1e-12
+
+class FormulaWitness(NamedTuple):
+    values: Vector
+    """v̂, up to a constant."""
 
 
 def unavailable(method: Method, reason: str) -> Bound:
@@ -33,43 +34,47 @@ def unavailable(method: Method, reason: str) -> Bound:
 
 
 def trivial_bound(model: Abstraction) -> Bound:
-    if model.criterion.type == "total":
+    """No policy is better or worse than the range of one step's cost allows."""
+    if not isinstance(model.criterion, Endless):
         return unavailable("trivial", "total cost has no range")
     low, high = model.cost_range
-    loss = (high - low) * model.criterion.horizon * _UP
+    loss = up((high - low) * model.criterion.horizon)
     return Bound(method="trivial", loss_bound=loss, terms={"cost_range": high - low})
 
 
-def value_slope(regularity: Regularity, criterion: Criterion) -> float | Unavailable:
-    """L, or H for average cost."""
-    contraction = criterion.beta * regularity.kernel_constant * _UP if criterion.beta else 0.0
-    if regularity.irregular:
-        return Unavailable(regularity.irregular)
-    if math.isinf(regularity.cost_constant + contraction):
+def value_slope(
+    cost_constant: float, kernel_constant: float, irregular: str | None, criterion: Endless
+) -> float | Unavailable:
+    """L, the fixed point of L ↦ K_c + β·K_T·L, which is what a backup does to a slope."""
+    contraction = up(times(criterion.beta, kernel_constant))
+    if irregular:
+        return Unavailable(irregular)
+    if not math.isfinite(cost_constant + contraction):
         return Unavailable(
             "no finite Lipschitz constant of the cost and the kernel could be proved"
         )
     if contraction >= 1:
-        what = "the kernel constant" if criterion.discount is None else "discount × kernel constant"
+        what = "discount × kernel constant" if criterion.beta < 1 else "the kernel constant"
         return Unavailable(f"{what} is {contraction:.3g}, not below 1")
-    return regularity.cost_constant / (1 - contraction) * _UP
+    return up(cost_constant / (1 - contraction))
 
 
-def formula_bounds(model: Abstraction, values: Vector, certified: Mask) -> list[Bound]:
+def formula_bounds(model: Abstraction, witness: FormulaWitness, certified: Mask) -> list[Bound]:
+    require_vector(witness.values, model.grid.size)
     regularity, criterion = model.regularity, model.criterion
-    if criterion.type == "total":
-        regularity = Unavailable("the formulas are for discounted and average cost")
+    if not isinstance(criterion, Endless):
+        return _neither("the formulas are for discounted and average cost")
     if isinstance(regularity, Unavailable):
-        return [
-            unavailable("measured", regularity.reason),
-            unavailable("regular", regularity.reason),
-        ]
-    beta, horizon, distance = criterion.beta, criterion.horizon * _UP, regularity.kernel_distance
-    residual = _residual(model.nominal, criterion, values, certified)
+        return _neither(regularity.reason)
+    # A constant in v̂ has no slope, but would magnify what each rounded row lacks of 1.
+    values = witness.values - (witness.values.max() + witness.values.min()) / 2
+    beta, horizon, distance = criterion.beta, up(criterion.horizon), regularity.kernel_distance
+    residual = _residual(model.nominal, beta, values, certified)
     error = regularity.cost_error + residual
-    measured_slope = model.metric.lipschitz(values) if distance else 0.0
     # Where the kernel is exact, no slope enters.
-    found = value_slope(regularity, criterion) if distance else 0.0
+    measured_slope = largest([regularity.metric.lipschitz(values)]) if distance else 0.0
+    constants = regularity.cost_constant, regularity.kernel_constant, regularity.irregular
+    found = value_slope(*constants, criterion) if distance else 0.0
     slope = math.inf if isinstance(found, Unavailable) else found
     least = min(slope, measured_slope)
     terms = {
@@ -87,34 +92,43 @@ def formula_bounds(model: Abstraction, values: Vector, certified: Mask) -> list[
     if isinstance(found, Unavailable):
         return [*bounds, unavailable("regular", found.reason)]
     regular = 2 * horizon * (error + beta * times(slope, distance))
-    if criterion.type == "average" and distance:
+    # How often the learned model lets an error add up before it is forgotten.
+    memory = horizon
+    if beta == 1 and distance:
         terms["minorization"] = overlap = minorization(model.nominal)
-        if overlap > 0:
-            terms["bias_error_span"] = regular / overlap
-    if measured_slope > slope and criterion.type == "average":
-        if not overlap > 0:
-            reason = "the learned bias is steeper than H, and the minorization constant is 0"
-            return [*bounds, unavailable("regular", reason)]
-        regular /= overlap
-    elif measured_slope > slope:
-        regular *= horizon
-    return [*bounds, _bound("regular", regular, terms)]
+        memory = 1 / overlap if overlap > 0 else math.inf
+        terms |= {"bias_error_span": regular * memory} if overlap > 0 else {}
+    if measured_slope > slope and math.isinf(memory):
+        reason = "the learned bias is steeper than H, and the minorization constant is 0"
+        return [*bounds, unavailable("regular", reason)]
+    return [*bounds, _bound("regular", regular * (memory if measured_slope > slope else 1), terms)]
 
 
 def minorization(model: FiniteModel) -> float:
     """ε = Σ_y of the least chance of y over all pairs, rounded down."""
     rows = model.transitions[np.flatnonzero(np.isfinite(model.costs))]
     everywhere = np.flatnonzero(np.bincount(rows.indices, minlength=model.states) == rows.shape[0])
-    return float(rows[:, everywhere].toarray().min(axis=0).sum()) * (1 - 1e-9)
+    return well_down(float(rows[:, everywhere].toarray().min(axis=0).sum()))
 
 
-def _residual(model: FiniteModel, criterion: Criterion, values: Vector, certified: Mask) -> float:
-    """Half the joint span of T̂v̂ − v̂ and T̂_π v̂ − v̂: their norm, at the best shift of v̂."""
-    q = model.costs + criterion.beta * (model.transitions @ values).reshape(model.costs.shape)
+def _residual(model: FiniteModel, beta: float, values: Vector, certified: Mask) -> float:
+    """Half the joint span of T̂v̂ − v̂ and T̂_π v̂ − v̂: their norm, at the best shift of v̂.
+
+    T̂ is that of the rows rescaled to sum to 1. Rescaling a row that misses 1 by some defect moves
+    its expectation by at most that defect times ‖v̂‖.
+    """
+    q = model.costs + beta * (model.transitions @ values).reshape(model.costs.shape)
     best, chosen = q.min(axis=1), np.where(certified, q, -np.inf).max(axis=1)
-    size = float(np.abs(best).max() + np.abs(chosen).max() + np.abs(values).max())
-    slack = rounding_slack(2 * float(np.diff(model.transitions.indptr).max()), size, values)
+    sums = model.transitions.sum(axis=1)[np.isfinite(model.costs).ravel()]
+    norm = float(np.abs(values).max())
+    size = float(np.abs(best).max() + np.abs(chosen).max()) + norm
+    slack = backup_error(2 * float(np.diff(model.transitions.indptr).max()), size, values)
+    slack += float(np.abs(sums - 1).max()) * norm
     return float((chosen - values).max() - (best - values).min()) / 2 + float(slack)
+
+
+def _neither(reason: str) -> list[Bound]:
+    return [unavailable("measured", reason), unavailable("regular", reason)]
 
 
 def _bound(method: Method, loss: float, terms: dict[str, float]) -> Bound:

@@ -1,45 +1,78 @@
 """The `paired` bound: π against its best rival under the same noise.
 
-For any R let d = max(T R − R) over the kept pairs. Then J^π(x) − J^rival(x) ≤ R(x, x) + d/(1−β),
-and the gains differ by at most d. For discounted cost alone, a pair that is not kept takes the
-bracket's upper(x) − lower(y), which makes d count as at least 0, and the rival drops the actions
-that the bracket shows are not optimal.
+Run π from x and the rival from y. The difference of their costs is itself the value of a process
+on couples (x, y), whose operator is at most the T of `race`. So, as in the bracket, for any R with
+d = max(T R − R) over the kept couples, J^π(x) − J^rival(x) ≤ R(x, x) + d/(1−β), and the gains
+differ by at most d.
+
+Where values rank states, a couple that is not kept takes the bracket's upper(x) − lower(y). Costs
+stop adding up there, so d then counts as at least 0.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
-from wmdp_engine.trusted.bounds.bracket import WitnessError, backed_up
-from wmdp_engine.trusted.bounds.race import PairGraph, Race
-from wmdp_engine.trusted.models.abstraction import Abstraction, Side
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.bounds.bracket import backed_up, require_vector
+from wmdp_engine.trusted.bounds.race import CoupleGraph, Race
+from wmdp_engine.trusted.criteria import Endless
+from wmdp_engine.trusted.errors import Unavailable, WitnessError
+from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.rounding import Side
+
+
+class PairedWitness(NamedTuple):
+    couples: Indices
+    """Those that are kept, rising, as x · cells + y."""
+    values: Vector
 
 
 def plausible_actions(model: Abstraction, lower: Vector, upper: Vector) -> Mask:
-    """Those that can be optimal, given checked bounds on the optimum."""
-    if model.criterion.type != "discounted":
+    """Those that can be optimal: an optimal action has Qlo(lower) ≤ Q* = J* ≤ upper."""
+    if not (isinstance(model.criterion, Endless) and model.criterion.ranks_states):
         return model.allowed_somewhere
     q = backed_up(model.backups, lower, Side.LOWER, model.allowed_somewhere)
-    return np.asarray(q <= upper[:, None])
+    return np.asarray(~(q > upper[:, None]))
 
 
 def paired_bound(
-    model: Abstraction, race: Race, pairs: Indices, values: Vector, upper: Vector, lower: Vector
-) -> Vector:
-    """For each state, how much more π can cost than its rival."""
-    discounted = model.criterion.type == "discounted"
-    valid = (
-        pairs.dtype.kind == "i" and pairs.ndim == 1 and pairs.size and values.shape == pairs.shape
+    model: Abstraction,
+    witness: PairedWitness | None,
+    policy: Indices,
+    rival: Mask | None,
+    upper: Vector,
+    lower: Vector,
+) -> Vector | Unavailable:
+    """For each state, how much more the policy can cost than its rival, by default the best.
+
+    `upper` and `lower` are checked bounds on the two's costs.
+    """
+    coupling, criterion = model.coupling(), model.criterion
+    if isinstance(coupling, Unavailable):
+        return coupling
+    if not isinstance(criterion, Endless):
+        return Unavailable("it is for discounted and average cost")
+    if witness is None:
+        return Unavailable("the pairs of states that can be reached exceed the work budget")
+    race = Race(
+        coupling, policy, plausible_actions(model, lower, upper) if rival is None else rival
     )
-    if not valid or pairs[0] < 0 or pairs[-1] >= race.cells**2 or (np.diff(pairs) <= 0).any():
-        raise WitnessError("the kept pairs must rise, and have one value each")
-    graph = PairGraph(race, pairs.astype(np.int64), (upper, lower) if discounted else None)
-    at = np.minimum(np.searchsorted(pairs, race.diagonal), pairs.size - 1)
-    if (pairs[at] != race.diagonal).any() or not (graph.closed or discounted):
-        raise WitnessError("a pair of states that can be reached is missing from the witness")
+    couples, values = witness
+    require_vector(values, couples.size)
+    listed = couples.dtype == np.int64 and couples.ndim == 1 and couples.size
+    if (
+        not listed
+        or couples.min() < 0
+        or couples.max() >= race.cells**2
+        or (np.diff(couples) <= 0).any()
+    ):
+        raise WitnessError("the kept couples must be whole numbers that rise")
+    graph = CoupleGraph(race, couples, (upper, lower) if criterion.ranks_states else None)
+    at = np.minimum(np.searchsorted(couples, race.diagonal), couples.size - 1)
+    if (couples[at] != race.diagonal).any() or not (graph.closed or criterion.ranks_states):
+        raise WitnessError("a couple of states that can be reached is missing from the witness")
     backed = np.append(graph.q(values, Side.UPPER), -np.inf)[graph.choices].max(axis=1)
-    excess = float((backed - values).max())
-    if not np.isfinite(backed).all() or not np.isfinite(excess):
-        raise WitnessError("the witness overflows")
-    shift = (excess if graph.closed else max(excess, 0.0)) * model.criterion.horizon
-    base = values[at] if discounted else np.zeros(race.cells)
-    return np.asarray(base + shift + 8 * EPSILON * (np.abs(base) + abs(shift)))
+    require_vector(backed, couples.size)
+    excess = backed - values if graph.closed else np.maximum(backed - values, 0.0)
+    return criterion.bound(values[at], excess, Side.UPPER)

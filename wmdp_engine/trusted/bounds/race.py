@@ -1,9 +1,9 @@
-"""The operator of the `paired` bound, on a list of kept pairs of states.
+"""The operator of the `paired` bound, on a list of kept couples of states.
 
     (T R)(x, y) = max over b of upper E_w[ c(x, π(x), w) − c(y, b, w) + β·R(x′, y′) ]
 
 States at which π makes the same move share their row of R, which is kept under the first of them.
-A branch is a move of π beside a move of the rival, evaluated once for all pairs that have it.
+A branch is a move of π beside a move of the rival, evaluated once for all couples that have it.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
-from wmdp_engine.trusted.models.abstraction import Backups, Coupling, Side
+from wmdp_engine.trusted.models.abstraction import Backups, Coupling
+from wmdp_engine.trusted.rounding import Side
 from wmdp_engine.trusted.space.boxes import distinct
-
-# A step whose successors are enclosed more loosely than this many pairs is never kept.
-MOST_SUCCESSORS = 256
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,9 @@ class Race:
     def diagonal(self) -> Indices:
         return self.key(np.arange(self.cells), np.arange(self.cells))
 
-    def branches(self, pairs: Indices) -> tuple[Indices, Indices]:
-        """The distinct branches, and each pair's for each action (−1 where the rival has none)."""
-        (x, y), count = np.divmod(pairs, self.cells), self.coupling.classes.size
+    def branches(self, couples: Indices) -> tuple[Indices, Indices]:
+        """The distinct branches, and each couple's for each action (−1 if the rival has none)."""
+        (x, y), count = np.divmod(couples, self.cells), self.coupling.classes.size
         own, rank = np.unique(self.own_moves, return_inverse=True)
         keys = rank[x, None] * count + self.coupling.moves.reshape(self.rival.shape)[y]
         found, inverse = distinct(keys[self.rival[y]], own.size * count)
@@ -62,7 +60,7 @@ class Race:
     def steps(self, branches: Indices) -> "Steps":
         coupling, boxes = self.coupling, self.coupling.boxes
         own, other = np.divmod(branches, coupling.classes.size)
-        # A row beside itself ends in the same state, wherever in its box that is.
+        # A pair beside itself ends in the same state, wherever in its box that is.
         together = (own == other) & coupling.single[own]
         theirs = np.where(together, boxes.size, coupling.successors.take(other, axis=1))
         keys = coupling.successors.take(own, axis=1).astype(np.int64) * (boxes.size + 1) + theirs
@@ -72,7 +70,7 @@ class Race:
         second = np.where(same, first, second)
         across = np.where(same, 1, boxes.volumes(second))
         sizes = boxes.volumes(first) * across
-        loose = sizes > MOST_SUCCESSORS
+        loose = sizes > coupling.most_successors
         sizes = np.where(loose, 1, sizes)
         owner, starts = np.repeat(np.arange(found.size), sizes), np.cumsum(sizes) - sizes
         ranks = np.divmod(np.arange(owner.size) - starts[owner], across[owner])
@@ -83,7 +81,7 @@ class Race:
 
 @dataclass(frozen=True)
 class Steps:
-    """Where some branches lead: `entries` (bins × branches) names a pair of boxes."""
+    """Where some branches lead: `entries` (bins × branches) names a couple of boxes."""
 
     own: Indices
     other: Indices
@@ -93,17 +91,19 @@ class Steps:
     second: Indices
     loose: Mask
     starts: Indices
-    """Where the states of each pair of boxes begin in `x` and `y`."""
+    """Where the states of each couple of boxes begin in `x` and `y`."""
     x: Indices
     y: Indices
 
 
-class PairGraph:
+class CoupleGraph:
     """`fallback` holds a checked upper bound on π's cost and a lower one on the rival's."""
 
-    def __init__(self, race: Race, pairs: Indices, fallback: tuple[Vector, Vector] | None) -> None:
+    def __init__(
+        self, race: Race, couples: Indices, fallback: tuple[Vector, Vector] | None
+    ) -> None:
         coupling = race.coupling
-        branches, self.choices = race.branches(pairs)
+        branches, self.choices = race.branches(couples)
         steps = race.steps(branches)
         cost = coupling.cost_high.take(steps.own, axis=1) - coupling.cost_low.take(
             steps.other, axis=1
@@ -113,12 +113,12 @@ class PairGraph:
             cost, steps.entries, coupling.classes[steps.own]
         )
         keys = race.key(steps.x, steps.y)
-        self._at = np.minimum(np.searchsorted(pairs, keys), pairs.size - 1)
-        self._kept = pairs[self._at] == keys
+        self._at = np.minimum(np.searchsorted(couples, keys), couples.size - 1)
+        self._kept = couples[self._at] == keys
         self._kept[steps.starts[steps.loose]] = False
         self._starts = steps.starts if steps.starts.size < keys.size else None
         self.closed = bool(self._kept.all())
-        """Whether no step leaves the kept pairs."""
+        """Whether no step leaves the kept couples."""
         self._fixed = np.full(keys.size, np.inf)
         if fallback is not None and not self.closed:
             upper, lower = fallback

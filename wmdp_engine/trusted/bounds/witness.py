@@ -1,48 +1,52 @@
-"""What the search hands to the check: arrays only."""
+"""What the search hands to the check: a policy, and each bound's own arrays."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.bounds.bracket import BracketWitness, StepsWitness
+from wmdp_engine.trusted.bounds.formulas import FormulaWitness
+from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.bounds.supplied import SuppliedWitness
+from wmdp_engine.trusted.errors import WitnessError
 
-_EXACT = "exact_"
+EXACT = "exact_"
+# Each part's type, and the names under which a bundle holds its arrays.
+PARTS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
+    "bracket": (BracketWitness, ("lower", "upper")),
+    "formulas": (FormulaWitness, ("values",)),
+    "steps": (StepsWitness, ("steps",)),
+    "paired": (PairedWitness, ("pairs", "pair_values")),
+    "supplied": (SuppliedWitness, ("supplied_lower", "learned_upper")),
+    "rival": (PairedWitness, ("rival_pairs", "rival_values")),
+}
 
 
 @dataclass
 class Witness:
     policy: Indices
     """The learned policy. It is the certified one, unless the problem supplies another."""
-    values: Vector
-    """v̂, up to a constant."""
-    estimate: Vector
-    """The certified policy's cost in the learned model. No bound rests on it."""
-    lower: Vector
-    upper: Vector
-    steps: Vector | None = None
-    """τ, for total cost."""
-    pairs: Indices | None = None
-    """The kept pairs of the paired bound, rising, as x · cells + y."""
-    pair_values: Vector | None = None
-
-    # For the lower bound on a supplied policy's loss, which the learned policy is run against.
-    supplied_lower: Vector | None = None
-    learned_upper: Vector | None = None
-    learned_estimate: Vector | None = None
-    rival_pairs: Indices | None = None
-    rival_values: Vector | None = None
-
+    bracket: BracketWitness
+    formulas: FormulaWitness
+    steps: StepsWitness | None = None
+    paired: PairedWitness | None = None
+    supplied: SuppliedWitness | None = None
+    rival: PairedWitness | None = None
+    """The learned policy against a supplied one."""
     exact: "Witness | None" = None
     """The witness of the certified policy in the `reference` model."""
 
-    def arrays(self) -> dict[str, Vector]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
-        inner = named.pop("exact")
-        named |= {_EXACT + name: array for name, array in (inner.arrays() if inner else {}).items()}
-        return {name: array for name, array in named.items() if array is not None}
-
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
-        own = {name: array for name, array in arrays.items() if not name.startswith(_EXACT)}
-        inner = {name.removeprefix(_EXACT): arrays[name] for name in arrays.keys() - own.keys()}
-        return cls(**own, exact=cls.from_arrays(inner) if inner else None)
+        own = {name: array for name, array in arrays.items() if not name.startswith(EXACT)}
+        inner = {name.removeprefix(EXACT): arrays[name] for name in arrays.keys() - own.keys()}
+        parts = {
+            field: kind(*(own.pop(name) for name in names))
+            for field, (kind, names) in PARTS.items()
+            if own.keys() & names
+        }
+        policy = own.pop("policy")
+        if own:
+            raise WitnessError(f"no bound reads the witness's `{min(own)}`")
+        return cls(policy, **parts, exact=cls.from_arrays(inner) if inner else None)

@@ -1,62 +1,44 @@
-"""The files that go with a certificate: its problem, parsed columns, recipe and witness."""
+"""Reading the files that go with a certificate. docs/bundle.md specifies them."""
 
 import hashlib
+import io
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Vector, from_npy, to_npy
-from wmdp_engine.trusted.bounds.witness import Witness
-from wmdp_engine.trusted.documents.recipe import Recipe
-from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.samples import Samples, Tables
 
 PROBLEM, RECIPE, POLICY = "problem.json", "recipe.json", "policy.json"
 COLUMNS = "columns/index.json"
-WITNESS = "witness/"
+WITNESS, DECISIONS = "witness/", "decisions/"
 
 
 def digest(content: bytes) -> str:
     return "sha256:" + hashlib.sha256(content).hexdigest()
 
 
-def to_json(document: Any) -> bytes:
-    return json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+def from_npy(content: bytes) -> Vector:
+    """A read-only view of the bytes, so that a forged header cannot allocate."""
+    stream = io.BytesIO(content)
+    if np.lib.format.read_magic(stream) != (1, 0):
+        raise ValueError("not version 1.0 of the .npy format")
+    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+    if fortran_order or dtype.kind not in "biufU":
+        raise ValueError("not a C-ordered array of numbers or text")
+    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape)
 
 
-def problem_file(problem: Problem, datasets: Mapping[tuple[str, ...], list[str]]) -> bytes:
-    """With defaults filled in, and each table named by the digests of its files."""
-    document = problem.model_dump(mode="json")
-    for path, digests in datasets.items():
-        data = document
-        for field in path:
-            data = data[field]
-        data.update(dataset=digests, columns=None, file=None)
-    return to_json(document)
-
-
-def pack(tables: Tables, recipe: Recipe, witness: Witness) -> dict[str, bytes]:
-    files = {f"{WITNESS}{name}.npy": to_npy(array) for name, array in witness.arrays().items()}
-
-    def stored(array: Vector) -> str:
-        # Users' names stay out of paths.
-        name = f"columns/{sum(name.startswith('columns/') for name in files)}.npy"
-        files[name] = to_npy(_narrowed(array))
-        return name
-
-    index = {
-        place: {
-            "columns": {name: stored(column) for name, column in samples.columns.items()},
-            "repeats": None if samples.repeats is None else stored(samples.repeats),
-        }
-        for place, samples in tables.items()
+def arrays_in(files: Mapping[str, bytes], folder: str) -> dict[str, Vector]:
+    return {
+        name.removeprefix(folder).removesuffix(".npy"): from_npy(content).copy()
+        for name, content in files.items()
+        if name.startswith(folder)
     }
-    return files | {COLUMNS: to_json(index), RECIPE: to_json(recipe.model_dump())}
 
 
-def unpack(files: Mapping[str, bytes]) -> tuple[Problem, Tables, Recipe, Witness]:
+def tables_in(files: Mapping[str, bytes]) -> Tables:
     tables = {}
     for place, entry in json.loads(files[COLUMNS]).items():
         columns = {name: _column(files[file]) for name, file in entry["columns"].items()}
@@ -64,23 +46,10 @@ def unpack(files: Mapping[str, bytes]) -> tuple[Problem, Tables, Recipe, Witness
         tables[place] = samples = Samples(columns, repeats)
         if {c.size for c in (*columns.values(), samples.counts)} != {samples.rows}:
             raise ValueError(f"the columns of {place} differ in length")
-        if samples.counts.min() < 1:
-            raise ValueError(f"the repeats of {place} are not positive")
-    arrays = {
-        name.removeprefix(WITNESS).removesuffix(".npy"): from_npy(content).copy()
-        for name, content in files.items()
-        if name.startswith(WITNESS)
-    }
-    problem = parse_problem(json.loads(files[PROBLEM]))
-    return problem, tables, Recipe.model_validate_json(files[RECIPE]), Witness.from_arrays(arrays)
-
-
-def _narrowed(array: Vector) -> Vector:
-    """Whole numbers in the smallest type that holds them."""
-    if array.dtype.kind == "U" or not (size := float(np.abs(array).max())) < 2**31:
-        return array
-    narrow = array.astype(np.min_scalar_type(-int(size) - 1))
-    return narrow if np.array_equal(narrow, array) else array
+        # Counts are added up in floats, which must stay exact.
+        if samples.counts.min() < 1 or samples.counts.sum(dtype=float) > 2**52:
+            raise ValueError(f"the repeats of {place} are not positive, or are too many")
+    return tables
 
 
 def _column(content: bytes) -> Vector:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 1
+FORMAT = 2
 
 Scalar = int | float | str
 Verdict = Literal["certified", "doubted", "uninformative"]

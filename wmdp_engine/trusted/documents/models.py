@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_VARIABLES
 from wmdp_engine.trusted.documents.parts import (
     ActionVariable,
     Constants,
@@ -21,9 +22,6 @@ from wmdp_engine.trusted.documents.parts import (
     Strict,
     Variable,
 )
-
-MAX_VARIABLES = 8
-MAX_CONTINUOUS_STATES = 4
 
 Payoffs = list[list[Number | list[Number | None] | None]]
 PerPair = NonNegative | list[list[NonNegative | None]]
@@ -120,7 +118,7 @@ class Dynamics(_Variables):
     unknowns: Annotated[list[Variable], Field(max_length=32)] = []
     """Parameters that enter `next` linearly, fitted from a transition log."""
     model_error: dict[Name, NonNegative] | list[NonNegative] | NonNegative | None = None
-    """For each state variable, how far its true next value may be from `next`."""
+    """For each state variable, how far its true next value may be from `next`, once saturated."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

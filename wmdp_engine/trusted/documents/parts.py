@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
-MAX_EXPRESSION_LENGTH = 10_000
-LARGEST_WHOLE = 2**53 - 1
-LARGEST_NUMBER = 1e100
+from wmdp_engine.trusted.conventions import LARGEST_NUMBER, LARGEST_WHOLE, MAX_EXPRESSION_LENGTH
 
 Number = Annotated[float, Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST_NUMBER)]

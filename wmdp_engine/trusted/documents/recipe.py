@@ -1,4 +1,9 @@
-"""Every choice that goes into an abstraction, so that it can be rebuilt with none."""
+"""Every choice that goes into an abstraction, so that it can be rebuilt with none.
+
+The choices that place a confidence interval (`ranks`, `bins`, `ridge`, `shares`, and the
+resolution's `few_values` and `tail_reach`) must not depend on the data's values. No check can see
+that, so it rests on the signature. The rest may be chosen in any way.
+"""
 
 import math
 from typing import Annotated
@@ -8,8 +13,44 @@ from pydantic import Field
 from wmdp_engine.trusted.documents.parts import Number, Positive, Strict, Whole
 from wmdp_engine.trusted.errors import ProblemError
 
+Count = Annotated[int, Field(strict=True, ge=1, le=2**30)]
+Ladder = Annotated[list[Positive], Field(max_length=100)]
+
+
+class Resolution(Strict):
+    """How much work goes into tightness. Any values give a sound abstraction."""
+
+    few_values: Count
+    """Integer noise with at most this many values has a threshold at each."""
+    tail_reach: Positive
+    """Fixed bins of unbounded noise cover this many of its `tail`'s scales."""
+    mean_cuts: Count
+    """Where a known law's mean has no closed form, it is bounded on this many bins."""
+    boxes: Count
+    """Past this many boxes of next cells, their sides are rounded up."""
+    difference_boxes: Count
+    slope_boxes: Count
+    """A Lipschitz constant is proved on this many boxes, by differences and by derivatives."""
+    slope_pieces: Count
+    """A continuous variable is cut into this many pieces for that."""
+    coupled_outcomes: Count
+    """There is no `paired` bound past this many pairs × bins."""
+    coupled_successors: Count
+    """A step that can lead to more couples than this falls back on the bracket."""
+    joint_entries: Count
+    """Up to this many transitions × states, a ball acts on cost and value together."""
+    closed_form_comparisons: Count
+    planned_comparisons: Count
+    """A finite kernel's constant is ∞ past this many distances, of each sort, between rows."""
+    ball_slopes: Ladder
+    binned_ball_slopes: Ladder
+    """The λ that a ball tries, on states and on bins of noise, as shares of the steepest slope."""
+
 
 class Recipe(Strict):
+    resolution: Resolution
+    atoms: Count = 1
+    """At most how many points stand for each continuous noise in the nominal model."""
     edges: dict[str, list[Number]] = {}
     """The cell edges of each continuous state variable."""
     ranks: dict[str, list[Whole]] = {}
@@ -25,7 +66,7 @@ class Recipe(Strict):
 
 
 class Budget:
-    """Hands out each of a recipe's shares of α once."""
+    """Hands out each share of α once, so that all statements hold but with probability α."""
 
     def __init__(self, recipe: Recipe, alpha: float) -> None:
         if (total := math.fsum(recipe.shares.values())) > alpha:

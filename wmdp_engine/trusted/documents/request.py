@@ -1,10 +1,11 @@
-"""A whole problem, and reading one with errors that name the place."""
+"""A whole problem."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
+from wmdp_engine.trusted import criteria
+from wmdp_engine.trusted.conventions import LARGEST_DISCOUNT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.parts import (
     Data,
@@ -16,11 +17,8 @@ from wmdp_engine.trusted.documents.parts import (
     Strict,
     Text,
 )
-from wmdp_engine.trusted.errors import ProblemError
 
 State = dict[Name, Label]
-
-LARGEST_DISCOUNT = 1 - 1e-9
 
 
 class Criterion(Strict):
@@ -40,18 +38,29 @@ class Criterion(Strict):
         return self
 
     @property
+    def meaning(self) -> criteria.Criterion:
+        """The one place where a criterion's name is read."""
+        match self.type, self.discount:
+            case "discounted", float(discount):
+                return criteria.Discounted(discount)
+            case "average", None:
+                return criteria.Average()
+            case "total", None:
+                return criteria.Total()
+        raise ValueError(f"no bound is known for the criterion {self.type!r}")
+
+    @property
     def beta(self) -> float:
-        """The weight of the next state's value."""
-        return 1.0 if self.discount is None else self.discount
+        return self.meaning.beta
 
     @property
     def unit(self) -> str:
-        return {"discounted": "discounted total", "average": "per step"}.get(self.type, "total")
+        return self.meaning.unit
 
     @property
     def horizon(self) -> float:
-        """What an error in each step is multiplied by, for discounted and average cost."""
-        return 1.0 if self.discount is None else 1 / (1 - self.discount)
+        """For callers of the library. The bounds ask `meaning`, which has none for total cost."""
+        return getattr(self.meaning, "horizon", 1.0)
 
 
 class SuppliedPolicy(Strict):
@@ -120,62 +129,3 @@ class Problem(Strict):
             if part is not None:
                 found[path] = part
         return found
-
-
-def parse_problem(document: Problem | Mapping[str, Any]) -> Problem:
-    """Validate a problem, or raise a ProblemError that names the field."""
-    if isinstance(document, Problem):
-        return document
-    try:
-        return Problem.model_validate(document)
-    except ValidationError as error:
-        raise ProblemError(explain(error.errors(include_url=False), document)) from None
-
-
-def without_twins(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A document's fields. Parsers let the last of two with one name win silently."""
-    fields = {}
-    for name, value in pairs:
-        if name in fields:
-            raise ProblemError(f"the field {name!r:.100} is given twice in one object; keep one")
-        fields[name] = value
-    return fields
-
-
-def explain(errors: Sequence[Mapping[str, Any]], document: Any) -> str:
-    """Pydantic's errors as one sentence for each place in the document."""
-    found: dict[str, Mapping[str, Any]] = {}
-    for error in errors[:200]:
-        place = _place(error, document)
-        # A union reports once for each member; the one of the right type says the most.
-        if place not in found or found[place]["type"].endswith("_type"):
-            found[place] = error
-    deepest = [p for p in found if not any(o.startswith((p + ".", p + "[")) for o in found)]
-    return "; ".join(f"{place or 'problem'}: {_message(found[place])}" for place in deepest[:5])
-
-
-def _place(error: Mapping[str, Any], document: Any) -> str:
-    """The error's path, without the union tags that pydantic mixes into it."""
-    place, path = "", error["loc"]
-    for depth, step in enumerate(path, 1):
-        if isinstance(document, Mapping) and step in document:
-            if document.get("type") == step and depth < len(path) and place.endswith("model"):
-                place += "\0"  # the model's tag, though a field has the same name
-                continue
-            place, document = f"{place}.{step}", document[step]
-        elif isinstance(document, list | tuple) and isinstance(step, int):
-            place, document = f"{place}[{step}]", document[step]
-        elif error["type"] == "missing" and depth == len(path):
-            place = f"{place}.{step}"
-    return place.replace("\0", "").lstrip(".").encode(errors="replace").decode()
-
-
-def _message(error: Mapping[str, Any]) -> str:
-    plain = {
-        "missing": "this field is required",
-        "extra_forbidden": "unknown field; remove it or correct its spelling",
-        "finite_number": "NaN and infinity are not allowed; give a finite number",
-        "string_pattern_mismatch": "this text is empty or holds a control character; retype it",
-        "union_tag_not_found": "needs a `type`: 'finite', 'dynamics' or 'transitions'",
-    }
-    return plain.get(error["type"]) or str(error["msg"]).removeprefix("Value error, ")

@@ -1,11 +1,21 @@
 """The expression language: read it, check it, and evaluate it on points and on boxes."""
 
 from wmdp_engine.trusted.expressions.binding import bind
-from wmdp_engine.trusted.expressions.enclosure import Interval, enclose
+from wmdp_engine.trusted.expressions.enclosure import Env, Interval, enclose
 from wmdp_engine.trusted.expressions.linear import linear_form
 from wmdp_engine.trusted.expressions.points import evaluate
 from wmdp_engine.trusted.expressions.program import Expression
 from wmdp_engine.trusted.expressions.slopes import slope
 from wmdp_engine.trusted.expressions.syntax import parse
 
-__all__ = ["Expression", "Interval", "bind", "enclose", "evaluate", "linear_form", "parse", "slope"]
+__all__ = [
+    "Env",
+    "Expression",
+    "Interval",
+    "bind",
+    "enclose",
+    "evaluate",
+    "linear_form",
+    "parse",
+    "slope",
+]

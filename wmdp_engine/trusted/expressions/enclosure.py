@@ -31,6 +31,9 @@ class Interval(NamedTuple):
         return cls(values, values)
 
 
+Env = dict[str, Interval]
+
+
 def enclose(expression: Expression, env: Mapping[str, Interval]) -> Interval:
     """Bounds on the value over each box, in the broadcast shape of the variables it uses."""
 

@@ -11,14 +11,15 @@ from wmdp_engine.trusted.expressions import intervals as iv
 from wmdp_engine.trusted.expressions import points
 from wmdp_engine.trusted.expressions.intervals import Range
 
-# numpy's functions are not correctly rounded. They are trusted to 16 units in the last place.
-_RELATIVE_SLACK = 2.0**-48
-_SUBNORMAL_SLACK = 2.0**-1070
-
 
 def _around(value: Vector, exact: Mask) -> Range:
+    """A library's result, widened by its error. An overflow leaves the inner end finite."""
     finite = np.clip(value, -iv.LARGEST, iv.LARGEST)
-    slack = np.where(exact, 0.0, np.abs(finite) * _RELATIVE_SLACK + _SUBNORMAL_SLACK)
+    slack = np.where(
+        exact,
+        0.0,
+        np.abs(finite) * rounding.LIBRARY_RELATIVE_ERROR + rounding.LIBRARY_SUBNORMAL_ERROR,
+    )
     return Range(np.minimum(value, finite) - slack, np.maximum(value, finite) + slack)
 
 
@@ -58,7 +59,7 @@ def _wave(function: Callable[[Vector], Vector], a: Range, peak: float) -> Range:
     if a.is_point:
         return _within(ends, -1, 1)
     first, last = a.lo / math.tau, a.hi / math.tau
-    margin = (np.abs(first) + np.abs(last) + 1) * _RELATIVE_SLACK
+    margin = (np.abs(first) + np.abs(last) + 1) * rounding.LIBRARY_RELATIVE_ERROR
 
     def reaches(turn: float) -> Mask:
         mask: Mask = np.ceil(first - turn - margin) <= last - turn + margin

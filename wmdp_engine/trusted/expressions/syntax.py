@@ -6,13 +6,11 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedInput
 
-from wmdp_engine.trusted.documents.parts import MAX_EXPRESSION_LENGTH
+from wmdp_engine.trusted.conventions import MAX_EXPRESSION_LENGTH, MAX_NESTING
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.expressions.program import Expression, Step
-
-MAX_NESTING = 100
 
 _GRAMMAR = r"""
 ?either: both | either OR both -> binary
@@ -56,29 +54,13 @@ _FUNCTIONS: dict[str, tuple[int, float, str]] = {
     "position": (1, 1, "position(named variable)"),
 }
 
-# What people bring from other languages and from word processors.
-_REMEDIES = {
-    "=": "compare with ==, !=, <= or >=",
-    "%": "write mod(x, divisor) for a remainder, and 0.05 for 5%",
-    ",": "commas only separate a function's arguments; write 1.5 for a decimal and m[i][j] "
-    "for a list of lists",
-    ";": "separate arguments with commas",
-    "[": "only a list in `constants` takes an index",
-    ".": "put a name that has a dot in `backticks`, and write functions with no prefix",
-    "`": "close the name with a second backtick",
-    "≤": "write <=",
-    "≥": "write >=",
-    "≠": "write !=",
-    "÷": "write /",
-    **dict.fromkeys(("&", "AND"), "write `and`"),
-    **dict.fromkeys(("|", "OR"), "write `or`, or abs(x) for a size"),
-    **dict.fromkeys("!~", "write `not`, or != for unequal"),
-    **dict.fromkeys(("?", "if"), "write if(condition, then, otherwise)"),
-    **dict.fromkeys("'\"", "close the value with the same quotation mark"),
-    **dict.fromkeys("‘’“”", "use straight quotation marks, as in 'value'"),
-    **dict.fromkeys("−–—", "use the keyboard's - for minus"),
-    **dict.fromkeys("×·", "write *"),
-}
+
+class UnreadableError(ProblemError):
+    """Text that the grammar does not allow. Its cause is the parser's own error."""
+
+    def __init__(self, text: str, place: str) -> None:
+        super().__init__(f"{place}: the expression cannot be read")
+        self.text, self.place = text, place
 
 
 def parse(text: str, place: str) -> Expression:
@@ -92,13 +74,8 @@ def parse(text: str, place: str) -> Expression:
         raise ProblemError(f"{place}: the expression is empty; write a number or a formula")
     try:
         tree = _parser().parse(text)
-    except UnexpectedCharacters as error:
-        remedy = _REMEDIES.get(error.char, "remove it, or put the name that has it in `backticks`")
-        raise mistake(
-            text, place, error.pos_in_stream, f"unexpected {error.char!r}", remedy
-        ) from None
-    except UnexpectedToken as error:
-        raise _misplaced(text, place, error) from None
+    except UnexpectedInput as error:
+        raise UnreadableError(text, place) from error
     _check_nesting(text, place)
     return Expression(text, place, _flatten(tree, text, place))
 
@@ -122,22 +99,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
 @cache
 def _parser() -> Lark:
     return Lark(_GRAMMAR, start="either", parser="lalr", lexer="basic", maybe_placeholders=False)
-
-
-def _misplaced(text: str, place: str, error: UnexpectedToken) -> ProblemError:
-    token, wants_value = error.token, "NUMBER" in error.expected
-    if token.type == "$END":
-        remedy = "add the missing value" if wants_value else "close each ( and ["
-        return mistake(text, place, len(text.rstrip()), "the expression ends too early", remedy)
-    if token in _REMEDIES and not (wants_value and token == ","):
-        remedy = _REMEDIES[token]
-    elif wants_value:
-        remedy = "put a number, a name or a bracketed expression before it"
-    elif token in (")", "]"):
-        remedy = "make the brackets match"
-    else:
-        remedy = "put an operator such as * before it, or `backticks` round a name with spaces"
-    return mistake(text, place, token.start_pos, f"unexpected {token[:40]!r}", remedy)
 
 
 def _check_nesting(text: str, place: str) -> None:

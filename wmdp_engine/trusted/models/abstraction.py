@@ -1,34 +1,28 @@
 """The seam between learning and bounding: what every kind of model is reduced to.
 
-A row is the pair `cell · actions + action`. On one event of probability at least 1 − α, for all
-vectors v at once and every state x of the row's cell,
+On one event of probability at least 1 − α, for all vectors v at once, each allowed pair and every
+state x of its cell,
 
     q(v, LOWER) ≤ c(x, a) + β·E[v(cell of x′)] ≤ q(v, UPPER).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
-from wmdp_engine.trusted.documents.request import Criterion
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.criteria import Criterion
+from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.rounding import Side
 from wmdp_engine.trusted.space.boxes import Boxes
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.space.metric import Metric
 
-
-class Side(IntEnum):
-    LOWER = -1
-    UPPER = 1
-
-
-@dataclass(frozen=True)
-class Unavailable:
-    reason: str
+VARYING_ACTIONS = "the allowed actions differ between states"
+SPLIT_CELLS = "the allowed actions change inside a cell"
 
 
 class Backups(Protocol):
@@ -40,15 +34,14 @@ class Backups(Protocol):
         """The one-step bound of each row, or of the given rows, rounded outward."""
 
 
-def rounding_slack(terms: Vector | float, cost_size: Vector | float, v: Vector) -> Vector | float:
-    """How far floats can move a cost plus a weighted sum of `terms` entries of v."""
-    return 2 * (terms + 4) * EPSILON * (cost_size + 2 * float(np.abs(v).max()))
-
-
 @dataclass(frozen=True)
 class Regularity:
-    """The terms of the Wasserstein formulas. A constant that is not known is infinite."""
+    """How far the truth is from the nominal model. A constant that is not known is infinite.
 
+    It holds for the nominal rows once each is rescaled to sum to 1.
+    """
+
+    metric: Metric
     cost_error: float
     kernel_distance: float
     cost_constant: float
@@ -60,54 +53,73 @@ class Regularity:
 
 @dataclass(frozen=True)
 class Coupling:
-    """Costs and successors by noise bin. Rows that behave alike share one move."""
+    """Costs and successors by noise bin. Pairs that behave alike share one move."""
 
     moves: Indices
-    """Each row's move."""
+    """Each pair's move."""
     boxes: Boxes
     successors: Indices
     """For each bin and move, the box that holds the next state."""
     cost_low: Vector
     cost_high: Vector
     single: Mask
-    """The moves that stand for one row alone."""
+    """The moves that stand for one pair alone."""
     classes: Indices
     """For each move, which law the noise has."""
     expectation: Callable[[Vector, Indices, Indices], Backups]
     """Backups over given costs and entries of v (both bins × rows), with each row's class."""
+    most_successors: int
 
 
-@dataclass(frozen=True)
+class Stopping(NamedTuple):
+    terminal: Mask
+    steps: Backups
+    """The backups of a cost of 1 for each step."""
+
+
+class Supplied(NamedTuple):
+    """A user's own policy."""
+
+    mask: Mask
+    """The actions that it may choose in each cell."""
+    table: Indices
+    """The one of them that it chooses at each centre."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Abstraction:
+    """Each kind of model is a subclass, and overrides what more it can offer."""
+
     criterion: Criterion
     grid: Grid
     actions: Grid
-    metric: Metric
-    nominal: FiniteModel
     backups: Backups
     allowed_everywhere: Mask
     allowed_somewhere: Mask
+    """Cells × actions: what every state of the cell allows, and what some state may."""
     cost_range: tuple[float, float]
-    regularity: Regularity | Unavailable
-    coupling: Callable[[], Coupling | Unavailable]
     maximise: bool
     """The user gave rewards, which are held negated."""
-    certain: bool = False
-    """The nominal model is the truth."""
-    terminal: Mask | None = None
-    step_backups: Backups | None = None
-    """For total cost: the backups of a cost of 1 for each step."""
-    grid_backups: Callable[[], Backups] | None = None
-    """The backups with no sampling error, to estimate the grid's part of a bound."""
-    visits: Indices | None = None
-    """For a log: how often it holds each row."""
-    reference: "Abstraction | None" = None
-    supplied: Mask | None = None
-    """The actions that a supplied policy may choose in each cell."""
-    supplied_table: Indices | None = None
-    """The one of them that it chooses at each centre."""
+    nominal: FiniteModel
+    """The learned model. Only the formulas rest on it."""
+    regularity: Regularity | Unavailable
     start: Indices | None = None
-    warnings: tuple[str, ...] = ()
+    supplied: Supplied | None = None
+
+    def coupling(self) -> Coupling | Unavailable:
+        return Unavailable("it needs the equations of the system")
+
+    def stopping(self) -> Stopping | None:
+        return None
+
+    def reference(self) -> "Abstraction | None":
+        """The true model, where the problem gives it."""
+        return None
+
+    @property
+    def certain(self) -> bool:
+        """Whether the nominal model is the truth."""
+        return False
 
     @property
     def start_cells(self) -> Indices:
@@ -116,6 +128,10 @@ class Abstraction:
     def chosen(self, policy: Indices) -> Mask:
         """A policy as a mask of cells × actions."""
         return np.asarray(policy[:, None] == np.arange(self.actions.size))
+
+    def certified(self, learned: Indices) -> Supplied:
+        """The policy that the bounds are for."""
+        return self.supplied or Supplied(self.chosen(learned), learned)
 
     def describe(self, row: int) -> str:
         cell, action = divmod(row, self.actions.size)

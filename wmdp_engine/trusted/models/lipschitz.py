@@ -10,26 +10,26 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from wmdp_engine.trusted.documents.parts import ActionVariable, StateVariable, Variable
+from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.expressions import Expression, Interval, enclose, slope
+from wmdp_engine.trusted.rounding import largest, up
 from wmdp_engine.trusted.space.grid import Axis
-
-MAX_BOXES = 10**6
-SLOPE_BOXES = 2**14
-_UP = 1 + 1e-12
 
 
 def constants_of(
     expression: Expression,
     variables: Sequence[Variable],
     targets: Iterable[str],
+    resolution: Resolution,
     parameters: Mapping[str, tuple[float, float]] | None = None,
 ) -> dict[str, float]:
     """The constant in each target, with each parameter anywhere in its interval."""
     used = {v.name: v for v in variables if v.name in expression.names}
-    pieces = {name: _pieces(variable) for name, variable in used.items()}
+    pieces = {name: _pieces(variable, resolution) for name, variable in used.items()}
     fixed = {n: Interval(np.array(a), np.array(b)) for n, (a, b) in (parameters or {}).items()}
     found = dict.fromkeys(targets, 0.0)
-    fine, coarse = _coarsened(pieces, MAX_BOXES), _coarsened(pieces, SLOPE_BOXES)
+    fine = _coarsened(pieces, resolution.difference_boxes)
+    coarse = _coarsened(pieces, resolution.slope_boxes)
     all_points = not fixed and all(_are_points(each) for each in fine.values())
     values = None
     for axis, name in enumerate(used):
@@ -41,28 +41,26 @@ def constants_of(
             constant = _differences(values, axis, None if used[name].names else fine[name])
         if not used[name].names and not all_points:
             ends = coarse[name]
+            # A slope must hold on the way from one piece to the next too.
             joined = Interval(ends.lo, np.append(ends.lo[1:], ends.hi[-1]))
             slopes = slope(expression, _env(coarse | {name: joined}) | fixed, name)
-            constant = min(constant, float(slopes.max()))
-        found[name] = constant * _UP
+            constant = min(constant, largest([float(slopes.max())]))
+        found[name] = up(constant)
     return found
 
 
 def in_metric(constants: Mapping[str, float], states: Iterable[StateVariable]) -> float:
     """One constant for the weighted ℓ1 metric, from those of each variable."""
-    return max((constants[state.name] / state.weight for state in states), default=0.0) * _UP
+    return up(largest(constants[state.name] / state.weight for state in states))
 
 
-def times(constant: float, distance: float) -> float:
-    """A product in which 0 beats ∞: what does not move costs nothing."""
-    return constant * distance if constant and distance else 0.0
-
-
-def _pieces(variable: Variable) -> Interval:
-    if variable.count <= MAX_BOXES or isinstance(variable, ActionVariable):
+def _pieces(variable: Variable, resolution: Resolution) -> Interval:
+    if variable.count <= resolution.difference_boxes or isinstance(variable, ActionVariable):
         return Interval.point(Axis.of_variable(variable).low)
     low, high = variable.span
-    edges = np.linspace(low, high, 65) if math.isfinite(high - low) else np.array([low, high])
+    if math.isinf(high - low):
+        return Interval(np.array([low]), np.array([high]))
+    edges = np.linspace(low, high, resolution.slope_pieces + 1)
     return Interval(edges[:-1], edges[1:])
 
 
@@ -71,6 +69,7 @@ def _are_points(pieces: Interval) -> bool:
 
 
 def _coarsened(pieces: Mapping[str, Interval], limit: int) -> dict[str, Interval]:
+    """Neighbours are merged, so the pieces still cover every value."""
     result = dict(pieces)
     while math.prod(each.lo.size for each in result.values()) > limit:
         name = max(result, key=lambda name: result[name].lo.size)
@@ -88,6 +87,7 @@ def _env(pieces: Mapping[str, Interval]) -> dict[str, Interval]:
 
 
 def _differences(values: Interval, axis: int, points: Interval | None) -> float:
+    """The steepest step between neighbouring points or, among names, the widest spread."""
     low, high = np.moveaxis(values.lo, axis, -1), np.moveaxis(values.hi, axis, -1)
     with np.errstate(invalid="ignore", over="ignore"):
         if points is None:
@@ -95,5 +95,4 @@ def _differences(values: Interval, axis: int, points: Interval | None) -> float:
         else:
             steps = np.maximum(high[..., 1:] - low[..., :-1], high[..., :-1] - low[..., 1:])
             slopes = steps / np.diff(points.lo)
-    largest = float(np.max(slopes, initial=0.0))
-    return math.inf if math.isnan(largest) else largest
+    return largest([float(np.max(slopes, initial=0.0))])

@@ -10,11 +10,11 @@ from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.documents.models import Dynamics, Transitions
 from wmdp_engine.trusted.documents.parts import StateVariable, Variable
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Expression, Interval, bind, enclose
+from wmdp_engine.trusted.expressions import Env, Expression, Interval, bind, enclose
+from wmdp_engine.trusted.rounding import LARGEST_COST
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
 Model = Dynamics | Transitions
-Env = dict[str, Interval]
 
 
 def bound(
@@ -89,6 +89,7 @@ class Pairs:
 
     @classmethod
     def of(cls, model: Model, edges: Mapping[str, Iterable[float]]) -> Self:
+        """An action is allowed everywhere in a cell if the enclosure of `allowed` leaves 0 out."""
         grid, actions = state_grid(model, edges), action_grid(model)
         truth = enclose(allowed_expression(model), pair_env(grid, actions, "owned_high"))
         low, high = (np.broadcast_to(end, (grid.size, actions.size)) for end in truth)
@@ -137,7 +138,7 @@ class Pairs:
     def finite_cost(self, cost: Interval, place: str) -> Interval:
         """With 0 in place of what only pairs that are never allowed can give."""
         self.require_defined(cost, place)
-        unbounded = ~(np.maximum(-cost.lo, cost.hi) < 1e150)
+        unbounded = ~(np.maximum(-cost.lo, cost.hi) < LARGEST_COST)
         if where := self.first_where(unbounded):
             raise ProblemError(
                 f"{place} has no bound at {where}; give the noise a `min` and `max`, or limit "

@@ -11,18 +11,15 @@ from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Expression, Interval, bind, enclose, evaluate
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.expressions import Expression, bind, enclose, evaluate
+from wmdp_engine.trusted.models.abstraction import Abstraction, Supplied
 from wmdp_engine.trusted.models.finite.kernel import positions
-from wmdp_engine.trusted.models.pairs import bound, pair_env
+from wmdp_engine.trusted.models.pairs import Model, bound, pair_env
 from wmdp_engine.trusted.space.boxes import Windows
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
-PROBES = 16
 
-
-def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> tuple[Mask, Indices]:
-    """The actions that it may choose in each cell, and the one that it chooses at the centre."""
+def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> Supplied:
     assert problem.policy is not None
     if problem.policy.rule is not None:
         mask, table = _from_rule(problem, problem.policy.rule, model.grid, model.actions)
@@ -31,16 +28,16 @@ def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> tup
         mask = model.chosen(table)
     else:
         mask, table = _from_earlier(earlier_policy(tables), model.grid, model.actions)
-    if model.terminal is not None:
-        table = np.where(model.terminal, model.allowed_everywhere.argmax(axis=1), table)
-        mask = np.where(model.terminal[:, None], model.chosen(table), mask)
+    if stopping := model.stopping():
+        table = np.where(stopping.terminal, model.allowed_everywhere.argmax(axis=1), table)
+        mask = np.where(stopping.terminal[:, None], model.chosen(table), mask)
     if (barred := mask & ~model.allowed_everywhere).any():
         edges = ", or set `cells` to put an edge at the limit" if model.grid.continuous else ""
         raise ProblemError(
             f"policy: it may choose {model.describe(int(barred.argmax()))}, which is not allowed; "
             f"change the policy there{edges}"
         )
-    return mask, table
+    return Supplied(mask, table)
 
 
 def earlier_policy(tables: Tables) -> Policy:
@@ -48,9 +45,17 @@ def earlier_policy(tables: Tables) -> Policy:
     return Policy.from_dict(json.loads(text))
 
 
+def rule_expressions(model: Model, rule: dict[str, str]) -> list[Expression]:
+    return [
+        bound(model, rule[action.name], f"policy.rule.{action.name}", model.state, result=action)
+        for action in model.action
+    ]
+
+
 def _from_rule(
     problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid
 ) -> tuple[Mask, Indices]:
+    """In a cell, the rule may choose any listed action between the ends of its enclosure."""
     if odd := set(rule) ^ set(actions.names):
         raise ProblemError(
             f"policy.rule needs one entry for each action variable; see '{min(odd)}'"
@@ -60,18 +65,15 @@ def _from_rule(
         return table[:, None] == np.arange(actions.size), table
     mask, table = np.ones((grid.size, actions.size), bool), np.zeros(grid.size, np.int64)
     boxes = pair_env(grid, Grid(()), "owned_high")
-    for variable, axis, at in zip(
-        problem.model.action, actions.axes, actions.positions, strict=True
-    ):
-        place, states = f"policy.rule.{axis.name}", problem.model.state
-        expression = bound(problem.model, rule[axis.name], place, states, result=variable)
+    expressions = rule_expressions(problem.model, rule)
+    for expression, axis, at in zip(expressions, actions.axes, actions.positions, strict=True):
         centre = np.broadcast_to(evaluate(expression, grid.centres()), grid.size)
-        _require_listed(expression, centre, axis, grid)
+        require_listed(expression, centre, axis, grid)
         chosen = first = last = axis.locate(centre)
         if grid.continuous:
             ends = [np.broadcast_to(end, (grid.size, 1)) for end in enclose(expression, boxes)]
-            for values in (*ends, _probed(expression, boxes, grid.size)):
-                _require_listed(expression, values, axis, grid)
+            for values in ends:
+                require_listed(expression, values, axis, grid)
             first, last = (axis.locate(end[:, 0]) for end in ends)
         mask &= (np.minimum(first, chosen)[:, None] <= at) & (
             at <= np.maximum(last, chosen)[:, None]
@@ -80,15 +82,7 @@ def _from_rule(
     return mask, table
 
 
-def _probed(expression: Expression, boxes: dict[str, Interval], cells: int) -> Vector:
-    """The rule's values at points scattered in each cell."""
-    points = {}
-    for turn, (name, (low, high)) in enumerate(boxes.items(), 1):
-        points[name] = low + (high - low) * (np.arange(1, PROBES + 1) * np.sqrt(turn + 0.3) % 1)
-    return np.broadcast_to(evaluate(expression, points), (cells, PROBES))
-
-
-def _require_listed(expression: Expression, values: Vector, axis: Axis, grid: Grid) -> None:
+def require_listed(expression: Expression, values: Vector, axis: Axis, grid: Grid) -> None:
     if (unlisted := ~axis.lists(values)).any():
         place = np.unravel_index(unlisted.argmax(), values.shape)
         raise ProblemError(
@@ -126,7 +120,8 @@ def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
         raise ProblemError(
             f"policy.table gives two actions for {grid.describe(cells[clash.argmax()])}; keep one"
         )
-    missing = table < 0 if model.terminal is None else (table < 0) & ~model.terminal
+    stopping = model.stopping()
+    missing = (table < 0) & ~stopping.terminal if stopping else table < 0
     if missing.any():
         raise ProblemError(
             f"policy.table has no row for {grid.describe(int(missing.argmax()))}; add one for "

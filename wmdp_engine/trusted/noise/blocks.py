@@ -10,6 +10,7 @@ from scipy.special import erfc
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.parts import NoiseVariable, Tail
 from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.rounding import largest, sum_error
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.uncertainty.balls import LawSet
 from wmdp_engine.trusted.uncertainty.bands import Band
@@ -62,7 +63,7 @@ def line_block(
         atoms = np.sort(np.clip(atoms, *variable.span))
         weights = np.add.reduceat(weights, starts, axis=1)
     area = tail_area or declared_tail(variable.tail)
-    distance = max(
+    distance = largest(
         _band_distance(band, bins, atoms, law, area)
         for band, law in zip(bands, weights, strict=True)
     )
@@ -85,14 +86,16 @@ def _band_distance(
 
     nominal = below(atoms, weights)
     gaps = np.maximum(below(lefts, band.weights) - nominal, nominal - below(rights, band.weights))
-    distance = float((gaps + 1e-12) @ np.diff(knots))
+    distance = float((gaps + sum_error(knots.size)) @ np.diff(knots))
     for sign, ends, knot in ((1, rights, knots[-1]), (-1, lefts, knots[0])):
         if limit := float(band.weights[np.isinf(ends)].sum()):
             distance += tail_area(sign * float(knot), limit, sign)
-    return distance * (1 + 1e-12)
+    return distance * (1 + float(sum_error(knots.size)))
 
 
 def declared_tail(tail: Tail | None) -> TailArea:
+    """P(w > t) ≤ exp(−t²/2s²) by Chernoff's bound, or M/t^q by Markov's; `bend` meets `limit`."""
+
     def area(start: float, limit: float, _: int) -> float:
         if tail and (scale := tail.subgaussian):
             bend = max(start, scale * math.sqrt(-2 * math.log(min(limit, 1.0))))

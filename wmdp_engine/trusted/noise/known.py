@@ -12,16 +12,18 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, line_block
-from wmdp_engine.trusted.noise.sampled import FEW_VALUES, bins_between
+from wmdp_engine.trusted.noise.sampled import bins_between
+from wmdp_engine.trusted.rounding import chance_down
 from wmdp_engine.trusted.uncertainty.balls import BinnedBall
 from wmdp_engine.trusted.uncertainty.bands import Band
-from wmdp_engine.trusted.uncertainty.confidence import round_down
 
 # Some of scipy's continuous laws integrate their density, to about 10⁻⁸, and its Poisson law is
 # off by 10⁻⁶ at a mean of 10⁸.
 CDF_ERROR = {"continuous": 4e-7, "narrow": 4e-10, "wide": 4e-5}
+WIDEST_NARROW_LAW = 1024
 
 
 @dataclass(frozen=True)
@@ -64,31 +66,32 @@ class KnownLaw:
         span = (low, high) if variable.radius else (max(low, support[0]), min(high, support[1]))
         return cls(variable, law, span, below, inside)
 
-    def cuts(self, count: int) -> Vector:
+    def cuts(self, count: int, resolution: Resolution) -> Vector:
         """About `count` of them: quantiles, denser in the tails, or else every integer."""
+        few = resolution.few_values
         levels = np.sin(np.linspace(0, np.pi / 2, max(count, 3) + 1)[1:-1]) ** 2
         cuts = self._quantiles(np.concatenate([[1e-7], levels, [1 - 1e-7]]))
-        low, high = self.span if self.span[1] - self.span[0] <= FEW_VALUES else cuts[[0, -1]]
+        low, high = self.span if self.span[1] - self.span[0] <= few else cuts[[0, -1]]
         if self.variable.radius:
             # The ball can carry mass beyond the law, and must pay for the way there.
             beyond = (np.ptp(cuts) or 1.0) * (1.25 ** np.arange(1, 25) - 1) / 8
             cuts = np.concatenate([cuts[0] - beyond, cuts, cuts[-1] + beyond])
-        if self.variable.integer and high - low <= FEW_VALUES:
+        if self.variable.integer and high - low <= few:
             cuts = np.append(cuts, np.arange(low - 1, high + 1))
         return np.unique(cuts[np.isfinite(cuts)])
 
-    def block(self, cuts: Vector, max_atoms: int) -> NoiseBlock:
+    def block(self, cuts: Vector, max_atoms: int, resolution: Resolution) -> NoiseBlock:
         variable = self.variable
         bins = bins_between(variable, self.span, cuts)
         clipped = np.asarray(self.law.cdf(bins.hi[:-1]), dtype=float)
         if not np.isfinite(clipped).all():
             raise ProblemError(f"scipy cannot evaluate the `distribution` of '{variable.name}'")
         truncated = np.maximum.accumulate(np.clip((clipped - self.below) / self.inside, 0, 1))
-        discrete = "wide" if self._spread > FEW_VALUES else "narrow"
+        discrete = "wide" if self._spread > WIDEST_NARROW_LAW else "narrow"
         error = CDF_ERROR[discrete if hasattr(self.law.dist, "pmf") else "continuous"]
         band = Band.of_thresholds(
-            round_down(np.minimum(clipped, truncated) - error),
-            1 - round_down(1 - np.maximum(clipped, truncated) - error),
+            chance_down(np.minimum(clipped, truncated) - error),
+            1 - chance_down(1 - np.maximum(clipped, truncated) - error),
         )
         masses = np.diff(truncated, prepend=0.0, append=1.0)
         middles = np.clip(np.cumsum(masses) - masses / 2, 1e-12, 1 - 1e-12)
@@ -97,14 +100,15 @@ class KnownLaw:
         if not variable.radius:
             return block
         distance = block.distances[variable.name] + variable.radius
-        ball = BinnedBall(band, variable.radius, *bins)
+        ball = BinnedBall(band, variable.radius, *bins, resolution.binned_ball_slopes)
         return replace(block, sets=[ball], distances={variable.name: distance})
 
-    def largest_mean(self) -> float:
+    def largest_mean(self, resolution: Resolution) -> float:
         """How far from 0 the mean of the true law can be."""
         if self.inside == 1 and math.isfinite(mean := float(self.law.mean())):
             return abs(mean) + (self.variable.radius or 0.0)
-        block, name = self.block(self.cuts(1000), 1000), self.variable.name
+        count, name = resolution.mean_cuts, self.variable.name
+        block = self.block(self.cuts(count, resolution), count, resolution)
         return abs(float(block.weights[0] @ block.atoms[name])) + block.distances[name]
 
     @property

@@ -13,15 +13,15 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.documents.recipe import Recipe, Resolution
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, line_block
+from wmdp_engine.trusted.rounding import halfway, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis
 from wmdp_engine.trusted.uncertainty.bands import Band, segments
 from wmdp_engine.trusted.uncertainty.confidence import anytime, clopper_pearson, rank_levels
 from wmdp_engine.trusted.uncertainty.intervals import Intervals
-
-FEW_VALUES = 1024
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class Draws:
         return anytime(least / safe, visits, each)[0], anytime(most / safe, visits, each)[1]
 
 
-def takes_few_values(variable: NoiseVariable) -> bool:
-    return bool(variable.values) or variable.count <= FEW_VALUES
+def takes_few_values(variable: NoiseVariable, resolution: Resolution) -> bool:
+    return bool(variable.values) or variable.count <= resolution.few_values
 
 
-def fixed_bins(variable: NoiseVariable, count: int) -> Interval:
+def fixed_bins(variable: NoiseVariable, count: int, resolution: Resolution) -> Interval:
     """Bins that depend on the declarations alone. Each owns its upper end."""
     if variable.values or variable.count <= count:
         return Interval.point(Axis.of_variable(variable).low)
@@ -70,13 +70,15 @@ def fixed_bins(variable: NoiseVariable, count: int) -> Interval:
                 f"noise '{variable.name}' needs a `min` and `max`, or a `tail`, to be put in fixed "
                 "bins, as it must be with `given` or without `independent_noise`"
             )
-        reach = 4 * (tail.subgaussian or 2 * (tail.bound or 1) ** (1 / (tail.moment or 1)))
+        scale = tail.subgaussian or 2 * (tail.bound or 1) ** (1 / (tail.moment or 1))
+        reach = resolution.tail_reach * scale
         low = min(-reach, high - reach) if math.isinf(low) else low
         high = max(reach, low + reach) if math.isinf(high) else high
     return bins_between(variable, variable.span, np.linspace(low, high, count + 1))
 
 
 def bins_between(variable: NoiseVariable, span: tuple[float, float], cuts: Vector) -> Interval:
+    """Whatever the cuts are, the bins rise and cover the span."""
     cuts = np.unique(np.floor(cuts) if variable.integer else cuts)
     cuts = cuts[(cuts + variable.integer > span[0]) & (cuts < span[1])]
     return Interval(np.append(span[0], cuts + variable.integer), np.append(cuts, span[1]))
@@ -85,7 +87,10 @@ def bins_between(variable: NoiseVariable, span: tuple[float, float], cuts: Vecto
 def threshold_block(
     variable: NoiseVariable, bins: Interval, draws: Draws, risk: float, max_atoms: int
 ) -> NoiseBlock:
-    """A band from the counts at or below each fixed threshold."""
+    """A band from the counts at or below each fixed threshold.
+
+    The samples' upper ends give the least count, and their lower ends the most.
+    """
     size, (low, high) = bins.hi.size, draws.values[variable.name]
     least, most = (
         draws.tally(_bin_of(variable, bins, end), size).cumsum(axis=1)[:, :-1]
@@ -98,11 +103,9 @@ def threshold_block(
     return line_block(variable, bins, bands, masses, means, max_atoms)
 
 
-def rank_block(
-    variable: NoiseVariable, ranks: Indices, draws: Draws, risk: float, max_atoms: int
-) -> NoiseBlock:
-    """A band from order statistics."""
-    n = int(draws.counts.sum())
+def rank_block(variable: NoiseVariable, draws: Draws, risk: float, recipe: Recipe) -> NoiseBlock:
+    """A band from order statistics, which lie between those of the samples' two ends."""
+    n, ranks = int(draws.counts.sum()), np.array(recipe.ranks[variable.name], dtype=np.int64)
     if not ranks.size or ranks[0] < 1 or ranks[-1] > n or (np.diff(ranks) <= 0).any():
         raise ProblemError(f"the ranks of '{variable.name}' must rise from 1 to {n}")
     lows, highs = (
@@ -111,17 +114,20 @@ def rank_block(
     cut = segments(1, np.zeros_like(ranks), *rank_levels(ranks, n, risk / (2 * ranks.size)))
     lefts = np.append(lows, variable.span[0])[cut.left]
     rights = np.append(highs, variable.span[1])[cut.right]
-    bins = _bins_around(variable, lefts, rights)
+    bins = _bins_around(variable, lefts, rights, recipe.resolution.few_values)
     first, last = np.searchsorted(bins.lo, lefts), np.searchsorted(bins.hi, rights, "right") - 1
     masses, means = _nominal(variable, bins, draws)
     band = Band.merged(first, last, cut.weight)
-    return line_block(variable, bins, [band], masses, means, max_atoms)
+    return line_block(variable, bins, [band], masses, means, recipe.atoms)
 
 
 def joint_block(
     variables: Sequence[NoiseVariable], bins: Sequence[Interval], draws: Draws, risk: float
 ) -> NoiseBlock:
-    """Intervals on a grid of bins, for named noise or for variables that may be dependent."""
+    """Intervals on a grid of bins, for named noise or for variables that may be dependent.
+
+    W is at most a bin's width, plus the whole extent for the mass that the intervals let move.
+    """
     shape = tuple(each.hi.size for each in bins)
     size, axes = math.prod(shape), list(zip(variables, bins, strict=True))
     firsts, lasts = (
@@ -133,14 +139,14 @@ def joint_block(
     low, high = draws.chances(least, most, risk)
     middle = [_bin_of(v, each, draws.middle(v.name)) for v, each in axes]
     masses = _normalised(draws.tally(np.ravel_multi_index(middle, shape), size))
-    variation = min(1.0, float(np.maximum(masses - low, 0).sum(axis=1).max()) + 1e-12)
+    variation = min(1.0, float(np.maximum(masses - low, 0).sum(axis=1).max()) + sum_error(size))
     used, places = masses.any(axis=0), np.unravel_index(np.arange(size), shape)
     boxes, atoms, distances = {}, {}, {}
     for (variable, each), at in zip(axes, places, strict=True):
         name, extent = variable.name, 1.0 if variable.names else float(each.hi[-1] - each.lo[0])
         boxes[name] = Interval(each.lo[at], each.hi[at])
         atoms[name] = _nominal(variable, each, draws)[1][at][used]
-        distances[name] = float((each.hi - each.lo).max()) + extent * variation
+        distances[name] = up(float((each.hi - each.lo).max()) + extent * variation)
     sets = [Intervals(*ends) for ends in zip(low, high, strict=True)]
     return NoiseBlock(boxes, draws.given, sets, masses, atoms, masses[:, used], distances)
 
@@ -166,13 +172,13 @@ def _order_statistics(values: Vector, counts: Indices, ranks: Indices) -> Vector
     return values[order[np.searchsorted(np.cumsum(counts[order]), ranks)]]
 
 
-def _bins_around(variable: NoiseVariable, lefts: Vector, rights: Vector) -> Interval:
+def _bins_around(variable: NoiseVariable, lefts: Vector, rights: Vector, few: int) -> Interval:
     """Bins such that each window is a run of them."""
     ends = np.unique(np.concatenate([lefts, rights]))
     finite = ends[np.isfinite(ends)]
     if variable.integer:
         inner = finite[(finite > variable.span[0]) & (finite < variable.span[1])]
-        if inner.size and inner[-1] - inner[0] < FEW_VALUES:
+        if inner.size and inner[-1] - inner[0] < few:
             finite = np.append(finite, np.arange(inner[0], inner[-1]))
         return bins_between(variable, variable.span, np.concatenate([finite - 1, finite]))
     # Tied samples pin a stretch of quantiles to one point, which gets a bin of its own.
@@ -181,7 +187,8 @@ def _bins_around(variable: NoiseVariable, lefts: Vector, rights: Vector) -> Inte
 
 
 def _bin_of(variable: NoiseVariable, bins: Interval, values: Vector) -> Indices:
-    cuts = bins.hi[:-1] if variable.continuous else (bins.hi[:-1] + bins.lo[1:]) / 2
+    """A bin owns its upper end. A value between two discrete bins goes to the nearer."""
+    cuts = bins.hi[:-1] if variable.continuous else -halfway(-bins.lo[1:], -bins.hi[:-1])
     return np.searchsorted(cuts, values)
 
 

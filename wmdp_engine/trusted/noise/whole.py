@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, Self
 
@@ -11,22 +11,19 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.parts import NoiseVariable
-from wmdp_engine.trusted.documents.recipe import Budget, Recipe
+from wmdp_engine.trusted.documents.recipe import Budget, Recipe, Resolution
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.pairs import Env
-from wmdp_engine.trusted.noise import sampled as sampled_noise
+from wmdp_engine.trusted.expressions import Env, Interval
+from wmdp_engine.trusted.noise import sampled
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, given_grid
 from wmdp_engine.trusted.noise.known import KnownLaw
-from wmdp_engine.trusted.noise.sampled import FEW_VALUES, Draws, fixed_bins
+from wmdp_engine.trusted.noise.sampled import Draws, fixed_bins
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.uncertainty.balls import BinnedBall
-from wmdp_engine.trusted.uncertainty.bands import Band
 from wmdp_engine.trusted.uncertainty.intervals import Intervals
 
 Kind = Literal["known", "thresholds", "ranks", "joint"]
-NOMINAL_ENTRIES = 1e7
 EFFORT: dict[type, int] = {BinnedBall: 15, Intervals: 6}
 
 
@@ -42,12 +39,13 @@ def noise_groups(model: Dynamics) -> list[list[NoiseVariable]]:
     return [list(model.noise)]
 
 
-def kind_of(group: Sequence[NoiseVariable]) -> Kind:
+def kind_of(group: Sequence[NoiseVariable], resolution: Resolution) -> Kind:
     if group[0].distribution:
         return "known"
     if len(group) > 1 or group[0].names:
         return "joint"
-    return "thresholds" if group[0].given or sampled_noise.takes_few_values(group[0]) else "ranks"
+    few = sampled.takes_few_values(group[0], resolution)
+    return "thresholds" if group[0].given or few else "ranks"
 
 
 def statement_of(group: Sequence[NoiseVariable]) -> str:
@@ -69,35 +67,34 @@ class Noise:
         cls,
         model: Dynamics,
         grid: Grid,
-        rows: int,
         samples: Samples,
         values: Mapping[str, Interval],
         recipe: Recipe,
         budget: Budget,
     ) -> Self:
         """`values` holds each sampled variable's draws, and `samples` what they are `given`."""
-        groups = noise_groups(model)
-        max_atoms = max(4, int((NOMINAL_ENTRIES / rows) ** (1 / max(len(groups), 1))))
-        blocks = []
-        for group in groups:
-            first, kind = group[0], kind_of(group)
+        blocks, max_atoms, resolution = [], recipe.atoms, recipe.resolution
+        for group in noise_groups(model):
+            first, kind = group[0], kind_of(group, resolution)
             if kind == "known":
                 cuts = np.array(recipe.cuts[first.name], dtype=float)
-                blocks.append(KnownLaw.of(first).block(cuts, max_atoms))
+                blocks.append(KnownLaw.of(first).block(cuts, max_atoms, resolution))
                 continue
             given = given_grid(grid, [variable.given or "" for variable in group])
             classes = np.broadcast_to(given.locate(samples.columns), samples.rows)
             draws = Draws(values, samples.counts, classes, given.size, tuple(given.names))
             risk = budget.spend(statement_of(group))
             if kind == "ranks":
-                ranks = np.array(recipe.ranks[first.name], dtype=np.int64)
-                blocks.append(sampled_noise.rank_block(first, ranks, draws, risk, max_atoms))
+                blocks.append(sampled.rank_block(first, draws, risk, recipe))
                 continue
-            bins = [fixed_bins(each, recipe.bins.get(each.name, FEW_VALUES)) for each in group]
+            bins = [
+                fixed_bins(each, recipe.bins.get(each.name, resolution.few_values), resolution)
+                for each in group
+            ]
             if kind == "joint":
-                blocks.append(sampled_noise.joint_block(group, bins, draws, risk))
+                blocks.append(sampled.joint_block(group, bins, draws, risk))
             else:
-                blocks.append(sampled_noise.threshold_block(first, bins[0], draws, risk, max_atoms))
+                blocks.append(sampled.threshold_block(first, bins[0], draws, risk, max_atoms))
         joint = given_grid(grid, [name for block in blocks for name in block.given])
         own = [
             np.broadcast_to(given_grid(grid, block.given).locate(joint.centres()), joint.size)
@@ -139,14 +136,13 @@ class Noise:
         return joint[:, self.cell_classes] if start.size > 1 else joint
 
     def upper(self, g: Vector, joint_class: int) -> Vector:
-        """The largest expectation of each column of g, one block at a time."""
+        """The largest expectation of each column of g, one block at a time.
+
+        Each step may pick its law anew for each bin of the later blocks, which only adds laws.
+        """
         for block, own in zip(self.blocks, self.block_classes, strict=True):
             g = block.sets[own[joint_class]].upper(g.reshape(block.size, -1))
         return g.ravel()
-
-    def without_sampling_error(self) -> Self:
-        exact = [replace(b, sets=[Band.of_law(law) for law in b.masses]) for b in self.blocks]
-        return replace(self, blocks=exact)
 
     def _env(self, by_block: Sequence[Mapping[str, Interval]]) -> Env:
         """Each block on an axis of its own, in front of the cells and the actions."""

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
-
-MAX_BOXES = 2**23
+from wmdp_engine.trusted.errors import TooLargeError
 
 
 class Windows:
@@ -73,11 +72,12 @@ def distinct(keys: Indices, limit: int) -> tuple[Indices, Indices]:
 
 
 def boxes_around(
-    grid_shape: tuple[int, ...], runs: Sequence[tuple[Indices, Indices]]
+    grid_shape: tuple[int, ...], runs: Sequence[tuple[Indices, Indices]], most: int
 ) -> tuple[Boxes, list[Indices]]:
     """Boxes that hold the given runs, and each run's term in the number of its box.
 
-    Where there would be too many boxes, lengths are rounded up to a coarser ladder.
+    Where there would be over `most`, lengths are rounded up to a coarser ladder. A larger box has
+    a larger maximum, so that is safe.
     """
     exact = [
         distinct(first.astype(np.int64) * size + last, size * size)
@@ -88,12 +88,14 @@ def boxes_around(
             np.unique(_lengthened(keys, size, ratio), return_inverse=True)
             for size, (keys, _) in zip(grid_shape, exact, strict=True)
         ]
-        if math.prod(keys.size for keys, _ in merged) <= max(MAX_BOXES, 4 * math.prod(grid_shape)):
+        if math.prod(keys.size for keys, _ in merged) <= max(most, 4 * math.prod(grid_shape)):
             break
     windows = [
         Windows(*np.divmod(k, size)) for size, (k, _) in zip(grid_shape, merged, strict=True)
     ]
     boxes, terms = Boxes(grid_shape, windows), []
+    if boxes.size >= 2**31:
+        raise TooLargeError("the boxes of next cells are too many to number; use fewer `cells`")
     for index, ((_, inverse), (_, renumbered)) in enumerate(zip(exact, merged, strict=True)):
         terms.append((renumbered * math.prod(boxes.shape[index + 1 :])).astype(np.int32)[inverse])
     return boxes, terms

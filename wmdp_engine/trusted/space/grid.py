@@ -9,13 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.conventions import LISTED_WITHIN
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.parts import ActionVariable, Variable
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
-
-# A computed number this near a listed one, as a share of the list's spacing, is that one.
-LISTED_WITHIN = 1e-9
+from wmdp_engine.trusted.rounding import halfway, up
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,10 @@ class Axis:
 
     @cached_property
     def centres(self) -> Vector:
-        return (self.low + self.high) / 2 if self.continuous else self.low
+        """A point that each cell owns, so that they rise strictly however narrow the cells are."""
+        if not self.continuous:
+            return self.low
+        return np.asarray(np.minimum((self.low + self.high) / 2, self.owned_high))
 
     @cached_property
     def owned_high(self) -> Vector:
@@ -83,15 +85,36 @@ class Axis:
 
     def locate(self, values: Vector) -> Indices:
         """The cell that owns each value, or the nearest. A cell owns its lower edge."""
-        cuts = self.low[1:] if self.continuous else (self.low[:-1] + self.low[1:]) / 2
+        cuts = self.low[1:] if self.continuous else halfway(self.low[:-1], self.low[1:])
         return np.searchsorted(cuts, values, side="right")
 
     def cover(self, low: Vector, high: Vector) -> tuple[Indices, Indices]:
-        """The first and last cell that an interval can end in, once saturated."""
+        """The first and last cell that an interval can end in, once saturated.
+
+        On a discrete axis, an end that lies between two values takes the outer one.
+        """
         if self.continuous:
             return self.locate(low), self.locate(high)
         first = np.searchsorted(self.low[1:], low + self.tolerance, side="right")
         return first, np.maximum(first, np.searchsorted(self.low[:-1], high - self.tolerance))
+
+    def cover_widened(
+        self, low: Vector, high: Vector, below: Vector, above: Vector
+    ) -> tuple[Indices, Indices]:
+        """The same for an interval inside the range, which an error widens to `below` and `above`.
+
+        A discrete state takes listed values alone, so the widening adds only those that it reaches.
+        An end that has none so near contradicts the model, and is rounded outward all the same.
+        """
+        if self.continuous:
+            return self.locate(below), self.locate(above)
+        below, above = below - self.tolerance, above + self.tolerance
+        first = np.searchsorted(self.low[:-1], below)
+        last = np.searchsorted(self.low[1:], above, side="right")
+        outer = self.cover(low, high)
+        first = np.where(self.low[first] - low <= low - below, first, np.minimum(first, outer[0]))
+        last = np.where(high - self.low[last] <= above - high, last, np.maximum(last, outer[1]))
+        return np.minimum(first, last), np.maximum(first, last)
 
     def lists(self, values: Vector) -> Mask:
         """Which values are those of a discrete axis, up to rounding."""
@@ -132,7 +155,7 @@ class Grid:
     @cached_property
     def cell_diameter(self) -> float:
         """δ, in the weighted ℓ1 metric."""
-        return sum(axis.weight * float((axis.high - axis.low).max()) for axis in self.axes)
+        return up(sum(axis.weight * float((axis.high - axis.low).max()) for axis in self.axes))
 
     @cached_property
     def positions(self) -> tuple[Indices, ...]:

@@ -12,10 +12,10 @@ from typing import Protocol
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.rounding import down, largest, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
-_UP = 1 + 64 * EPSILON
 NORMS = {"l1": 1, "l2": 2, "linf": np.inf}
 
 
@@ -34,23 +34,27 @@ class GridMetric:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self._places = [None if a.named else a.weight * (a.centres - a.low[0]) for a in grid.axes]
-        self.diameter = _UP * sum(
-            axis.weight * min(axis.size - 1, 1) if places is None else float(np.ptp(places))
-            for axis, places in zip(grid.axes, self._places, strict=True)
+        self.diameter = up(
+            sum(
+                axis.weight * min(axis.size - 1, 1) if places is None else float(np.ptp(places))
+                for axis, places in zip(grid.axes, self._places, strict=True)
+            )
         )
 
     def lipschitz(self, v: Vector) -> float:
-        steepest = 0.0
+        """Under ℓ1 a shortest path moves along one axis at a time, so neighbours decide."""
+        steepest = []
         for index, axis in enumerate(self.grid.axes):
             along = np.moveaxis(v.reshape(self.grid.shape), index, -1)
             if axis.named:
                 slopes = np.ptp(along, axis=-1)
             else:
                 slopes = np.abs(np.diff(along)) / np.diff(axis.centres)
-            steepest = max(steepest, float(slopes.max(initial=0.0)) / axis.weight)
-        return steepest * _UP
+            steepest.append(float(slopes.max(initial=0.0)) / axis.weight)
+        return up(largest(steepest))
 
     def envelope(self, v: Vector, slope: float) -> Vector:
+        """The distance is a sum over the axes, so the maximum is taken one axis at a time."""
         result = v.reshape(self.grid.shape)
         for index, (axis, places) in enumerate(zip(self.grid.axes, self._places, strict=True)):
             along = np.moveaxis(result, index, -1)
@@ -71,10 +75,11 @@ class GridMetric:
 
     @property
     def unevenness(self) -> float:
+        """How much the cells differ in width, and their centres from the true middles."""
         return sum(
             axis.weight
             * float(
-                np.ptp(axis.high - axis.low) + 8 * EPSILON * np.abs([axis.low, axis.high]).max()
+                np.ptp(axis.high - axis.low) + sum_error() * np.abs([axis.low, axis.high]).max()
             )
             for axis in self.grid.axes
             if axis.continuous
@@ -120,7 +125,7 @@ class StateMetric:
             return float(self._matrix.max())
         if self._points is None:
             return 1.0
-        return float(np.linalg.norm(np.ptp(self._points, axis=0), self._norm)) * _UP
+        return up(float(np.linalg.norm(np.ptp(self._points, axis=0), self._norm)))
 
     @cached_property
     def smallest(self) -> float:
@@ -129,17 +134,19 @@ class StateMetric:
             return 1.0
         if self._lattice:
             steps = np.concatenate([np.diff(axis.low) for axis in self._lattice.grid.axes])
-            return float(steps.min()) / _UP
-        return min(float(block[block > 0].min()) for _, block in self._blocks()) / _UP
+            return down(float(steps.min()))
+        return down(min(float(block[block > 0].min()) for _, block in self._blocks()))
 
     def lipschitz(self, v: Vector) -> float:
         if self.uniform:
-            return float(np.ptp(v)) * _UP
+            return up(float(np.ptp(v)))
         if self._lattice:
             return self._lattice.lipschitz(v[self._order])
-        return _UP * max(
-            float(((v[rows, None] - v) / np.where(block > 0, block, 1.0)).max())
-            for rows, block in self._blocks()
+        return up(
+            largest(
+                float(((v[rows, None] - v) / np.where(block > 0, block, 1.0)).max())
+                for rows, block in self._blocks()
+            )
         )
 
     def envelope(self, v: Vector, slope: float) -> Vector:
@@ -191,4 +198,5 @@ def _line_envelope(v: Vector, heights: Vector) -> Vector:
 
 
 def _rounding(v: Vector, largest_drop: float) -> float:
-    return 16 * EPSILON * (float(np.abs(v).max()) + largest_drop)
+    """An envelope adds and takes away a drop: a few operations on numbers of these sizes."""
+    return float(sum_error(4) * (float(np.abs(v).max()) + largest_drop))

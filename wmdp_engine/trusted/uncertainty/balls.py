@@ -1,22 +1,25 @@
 """Balls: the laws within a Wasserstein distance r of some law in another set.
 
-For any λ ≥ 0, E[v] ≤ λ·r + (the inner set's largest expectation of the λ-envelope of v). The best
-of a ladder of λ is taken. The ladder scales with the slope of v, so the result is continuous in v.
+The λ-envelope of v at y is the largest v(z) − λ·dist(y, z). Mass that moves from y to z thus gains
+at most λ·dist(y, z) on it, so for any λ ≥ 0,
+
+    E[v] ≤ λ·r + (the inner set's largest expectation of the envelope).
+
+The best of a ladder of λ is taken. The ladder scales with the slope of v, so the result is
+continuous in v.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.parallel import compiled
+from wmdp_engine.trusted.rounding import LARGEST_WITNESS, sum_error
 from wmdp_engine.trusted.space.metric import Metric
-
-SHARES_OF_SLOPE = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25, 0.12, 0.05, 0.01)
-BINNED_SHARES = (2.0, 1.3, 1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.02)
 
 
 class LawSet(Protocol):
@@ -24,11 +27,16 @@ class LawSet(Protocol):
         """The largest expectation of each column of g, which has a row for each bin."""
 
 
-def upper_in_ball(v: Vector, metric: Metric, inner: Callable[[Vector, float], Vector]) -> Vector:
-    """`inner(envelope, λ)` gives each row's inner expectation, plus λ times its radius."""
+def upper_in_ball(
+    v: Vector, metric: Metric, shares: Sequence[float], inner: Callable[[Vector, float], Vector]
+) -> Vector:
+    """`inner(envelope, λ)` gives each row's inner expectation, plus λ times its radius.
+
+    At λ = the slope of v, the envelope is v itself. The other λ are these shares of that.
+    """
     steepest = metric.lipschitz(v)
     best = inner(v, steepest)
-    for share in SHARES_OF_SLOPE[1:]:
+    for share in shares:
         best = np.minimum(best, inner(metric.envelope(v, share * steepest), share * steepest))
     return np.asarray(np.minimum(best, v.max()))
 
@@ -41,6 +49,7 @@ class BinnedBall:
     radius: float
     low: Vector
     high: Vector
+    shares: Sequence[float]
 
     @cached_property
     def _strides(self) -> tuple[Indices, Indices, Vector]:
@@ -61,9 +70,11 @@ class BinnedBall:
         # A λ for which λ·r exceeds the span of g gains nothing.
         steepest = np.minimum(steepest, (best - g.min(axis=0)) / (2 * self.radius))
         entries, exits = self.low[1:] - self.high[0], self.high[:-1] - self.high[0]
-        reach = self.radius + 16 * EPSILON * (float(entries[-1]) + self.radius)
-        for share in BINNED_SHARES:
-            slope = share * steepest
+        # λ × this covers the radius, and what the envelope's sums lose.
+        reach = self.radius + sum_error(4) * (float(entries[-1]) + self.radius)
+        for share in self.shares:
+            # Any λ ≥ 0 is safe, and under this cap the loop sees no ∞ − ∞.
+            slope = np.minimum(share * steepest, LARGEST_WITNESS / (1 + entries[-1]))
             envelope = _binned_envelope(g, slope, entries, exits)
             best = np.minimum(best, self.inner.upper(envelope) + slope * reach)
         return np.asarray(best)

@@ -11,7 +11,7 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.parallel import compiled
-from wmdp_engine.trusted.uncertainty.confidence import QUANTUM
+from wmdp_engine.trusted.rounding import QUANTUM
 
 _ONE = round(1 / QUANTUM)
 MAX_ROWS = 2**22
@@ -69,11 +69,6 @@ class Band:
         """From bounds on the probability of bins 0…j, for every bin j but the last."""
         cut = segments(1, np.zeros(low.size, np.int64), low, high)
         return cls.merged(cut.left + 1, np.where(cut.right < 0, low.size, cut.right), cut.weight)
-
-    @classmethod
-    def of_law(cls, weights: Vector) -> Self:
-        """The set of one law."""
-        return cls.merged(np.arange(weights.size), np.arange(weights.size), weights)
 
     def upper(self, g: Vector) -> Vector:
         """The largest expectation of each column of g, which has a row for each bin."""

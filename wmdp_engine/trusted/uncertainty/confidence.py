@@ -10,13 +10,8 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from wmdp_engine.trusted.arrays import Vector
-
-QUANTUM = 2.0**-40
-LADDER = 2.0 ** np.array([-20, -17, -14, -12, -10, *range(-8, 5)])
-
-
-def round_down(p: Vector) -> Vector:
-    return np.asarray(np.clip(np.floor(p * (1 - 1e-11) / QUANTUM - 1) * QUANTUM, 0.0, 1.0))
+from wmdp_engine.trusted.conventions import BETTING_LADDER
+from wmdp_engine.trusted.rounding import QUANTUM, chance_down
 
 
 def clopper_pearson(hits: Vector, trials: float, risk: float) -> tuple[Vector, Vector]:
@@ -30,6 +25,10 @@ def rank_levels(ranks: Vector, trials: float, risk: float) -> tuple[Vector, Vect
 
 
 def _least_chance(hits: Vector, trials: float, risk: float) -> Vector:
+    """The p at which P(Binomial(trials, p) ≥ hits) = risk. That tail is a Beta law's function.
+
+    The r-th smallest sample is below Q(p) only if r samples are, so the same p serves a rank.
+    """
     a = np.maximum(hits, 1.0)
     b = trials - a + 1
     quantile = np.array(betaincinv(a, b, risk))
@@ -40,7 +39,7 @@ def _least_chance(hits: Vector, trials: float, risk: float) -> Vector:
         while step > QUANTUM / 4:
             low, step = low + step * (betainc(a[wrong], b[wrong], low + step) <= risk), step / 2
         quantile[wrong] = low
-    return round_down(np.where(hits > 0, quantile, 0.0))
+    return chance_down(np.where(hits > 0, quantile, 0.0))
 
 
 def anytime(mean: Vector, visits: Vector, risk: float) -> tuple[Vector, Vector]:
@@ -49,9 +48,14 @@ def anytime(mean: Vector, visits: Vector, risk: float) -> tuple[Vector, Vector]:
 
 
 def anytime_lower(mean: Vector, visits: Vector, risk: float) -> Vector:
-    """By Ville's inequality, with the risk shared over a fixed ladder of λ."""
-    penalty = math.log(LADDER.size / risk) / np.maximum(visits, 1)
+    """By Ville's inequality, with the risk shared over a fixed ladder of λ.
+
+    For x in [0, 1] with conditional mean m, convexity gives E[e^λx] ≤ 1 + m·(e^λ − 1). So the
+    product of e^λx / (1 + m·(e^λ − 1)) is a supermartingale, and stays below 1/risk for all time.
+    The logarithm is concave, so the mean of the m may stand for each; solve for it.
+    """
+    penalty = math.log(len(BETTING_LADDER) / risk) / np.maximum(visits, 1)
     best = np.zeros(np.broadcast_shapes(np.shape(mean), np.shape(visits)))
-    for step in LADDER:
+    for step in BETTING_LADDER:
         np.maximum(best, np.expm1(step * mean - penalty) / math.expm1(step), out=best)
-    return round_down(np.where(visits > 0, best, 0.0))
+    return chance_down(np.where(visits > 0, best, 0.0))

@@ -1,7 +1,7 @@
 """Intervals: the laws that give each outcome a probability between two ends.
 
 The largest expectation gives every outcome its lower end, then pours the rest in descending order
-of value.
+of value. The ends are multiples of 2⁻⁴⁰ around a law, so exactly the mass 1 is poured.
 """
 
 from dataclasses import dataclass

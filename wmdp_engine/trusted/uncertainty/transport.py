@@ -14,15 +14,14 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.conventions import MOST_ROUTES_IN_A_ROW
 from wmdp_engine.trusted.errors import TooLargeError
 from wmdp_engine.trusted.parallel import compiled, in_threads
+from wmdp_engine.trusted.rounding import EPSILON, sum_error
 from wmdp_engine.trusted.uncertainty.transport_plans import Shipments, cheapest_plans
 
-MOST_ROUTES_IN_A_ROW = 2**25
 _ROUTES_AT_A_TIME = 2**15
-# Covers the rounding of `Geometry.between`, with hundreds of coordinates.
-_METRIC_SLACK = 2.0**-44
 
 
 class Geometry(Protocol):
@@ -55,20 +54,13 @@ def row_distances(first: sparse.csr_array, second: sparse.csr_array, geometry: G
 
     masses = first.sum(axis=1), second.sum(axis=1)
     entries = np.diff(first.indptr).astype(np.int64) + np.diff(second.indptr)
-    misplaced = np.abs(masses[0] - 1) + np.abs(masses[1] - 1) + 2 * (entries + 2) * EPSILON
-    bounds: Vector = (moved + misplaced * diameter) * (1 + _METRIC_SLACK)
+    # Rescaling a row, and rounding its differences, each move this little mass at most.
+    misplaced = np.abs(masses[0] - 1) + np.abs(masses[1] - 1) + sum_error(entries - 2)
+    # The last factor covers `Geometry.between`, with hundreds of coordinates.
+    bounds: Vector = (moved + misplaced * diameter) * (1 + sum_error(124))
     bounds[np.diff(difference.indptr) == 0] = 0.0
     bounds[np.isnan(bounds) | ((masses[0] == 0) != (masses[1] == 0))] = np.inf
     return bounds
-
-
-def largest_distance(
-    first: sparse.csr_array, second: sparse.csr_array, geometry: Geometry
-) -> tuple[float, int]:
-    """The largest of `row_distances`, and its row."""
-    distances = row_distances(first, second, geometry)
-    row = int(distances.argmax())
-    return float(distances[row]), row
 
 
 def _canonical(kernel: sparse.csr_array) -> sparse.csr_array:

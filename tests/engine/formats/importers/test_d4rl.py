@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wmdp_engine.formats.importers import from_d4rl
-from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.errors import ProblemError
 
 # An episode that ends, one that is cut by a timeout, and one that the log's end cuts.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.parsing import parse_problem
 
 # Selling earns 1 a step. Investing earns nothing, but may lead to state 1, which earns 3.
 KERNEL = np.array([[[1, 0], [0.5, 0.5]], [[0, 1], [0, 1]]])

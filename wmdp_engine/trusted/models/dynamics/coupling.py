@@ -4,22 +4,25 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
-from wmdp_engine.trusted.models.abstraction import Backups, Coupling, Unavailable
+from wmdp_engine.trusted.documents.recipe import Resolution
+from wmdp_engine.trusted.errors import Unavailable
+from wmdp_engine.trusted.models.abstraction import Backups, Coupling
 from wmdp_engine.trusted.models.dynamics.outcomes import Outcomes
 from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.space.boxes import Boxes
 
-MAX_OUTCOMES = 4 * 10**7
 
-
-def couple(model: Dynamics, boxes: Boxes, outcomes: Outcomes) -> Coupling | Unavailable:
-    if reason := _why_not(model):
+def couple(
+    model: Dynamics, boxes: Boxes, outcomes: Outcomes, resolution: Resolution
+) -> Coupling | Unavailable:
+    if reason := _why_not(model, boxes):
         return Unavailable(reason)
-    if outcomes.cost_bins.size * outcomes.classes.size > MAX_OUTCOMES:
+    if outcomes.cost_bins.size * outcomes.classes.size > resolution.coupled_outcomes:
         return Unavailable("the model has too many states, actions and noise values to pair")
     successors = outcomes.terms[outcomes.term_bins].sum(axis=0, dtype=np.int32)
     low, high = outcomes.cost_low, outcomes.cost_high
-    # A row whose outcomes are only enclosed must stay apart: it alone is sure to act as it does.
+    # Two pairs with the same loose enclosures may still differ, so such a pair shares no move.
+    # Any threshold is safe, as pairs that do share one are charged the width of its cost.
     single = (boxes.volumes(np.arange(boxes.size)) > 1)[successors].any(axis=0)
     single |= (high - low > 1e-12 * np.maximum(-low, high).max(axis=0)).any(axis=0)
     alike = _first_alike([successors, low, high, outcomes.classes[None]])
@@ -40,16 +43,22 @@ def couple(model: Dynamics, boxes: Boxes, outcomes: Outcomes) -> Coupling | Unav
         single=single[kept],
         classes=outcomes.classes[kept],
         expectation=expectation,
+        most_successors=resolution.coupled_successors,
     )
 
 
-def _why_not(model: Dynamics) -> str | None:
+def _why_not(model: Dynamics, boxes: Boxes) -> str | None:
+    """Both copies must draw from one law, so they must agree on what the noise is `given`."""
     if any(state.continuous for state in model.state):
         return "it needs discrete states"
-    if model.unknowns or any(model.model_errors.values()):
-        return "it needs equations that are known exactly"
+    if model.unknowns:
+        return "it needs equations with no `unknowns`"
     reads = {name: expression.names for name, expression in next_expressions(model).items()}
     reached = {action.name for action in model.action}
+    # An error that leaves a choice of values may make it by the action.
+    for state, windows in zip(model.state, boxes.windows, strict=True):
+        if model.model_errors[state.name] and (windows.first < windows.last).any():
+            reached.add(state.name)
     for _ in reads:
         reached |= {name for name, names in reads.items() if names & reached}
     for noise in model.noise:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.models.abstraction import Side, rounding_slack
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.parallel import compiled, in_threads
+from wmdp_engine.trusted.rounding import Side, backup_error
 
 CHUNK_ENTRIES = 2**16
 
@@ -48,7 +48,7 @@ class Outcomes:
             result[places] = self.noise.upper(g, joint_class)
 
         in_threads(fill, list(self._chunks(rows)))
-        return side * (result + rounding_slack(self.noise.terms, self._cost_size[rows], v))
+        return side * (result + backup_error(self.noise.terms, self._cost_size[rows], v))
 
     def _chunks(self, rows: Indices) -> Iterator[tuple[int, Indices | slice]]:
         """Rows of one class, few enough that their outcomes stay in the processor's cache."""

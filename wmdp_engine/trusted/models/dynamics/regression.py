@@ -13,17 +13,17 @@ from typing import Self
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import EPSILON, Vector
+from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.parts import NoiseVariable, Variable
-from wmdp_engine.trusted.documents.recipe import Budget, Recipe
+from wmdp_engine.trusted.documents.recipe import Budget, Recipe, Resolution
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression, Interval, enclose, linear_form
-from wmdp_engine.trusted.models.pairs import Env, next_expressions
+from wmdp_engine.trusted.expressions.enclosure import Env
+from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.noise.known import KnownLaw
-
-_UP = 1 + 1e-9
+from wmdp_engine.trusted.rounding import EPSILON, sum_error, well_up
 
 
 @dataclass(frozen=True)
@@ -66,21 +66,21 @@ class Equation:
 
     @property
     def noise_scale(self) -> float:
-        """The sub-Gaussian scale of gain·noise."""
+        """The sub-Gaussian scale of gain·noise. Half its range is one, by Hoeffding's lemma."""
         if self.noise is None:
             return 0.0
         low, high = self.noise.span
         declared = self.noise.tail and self.noise.tail.subgaussian
         return min((high - low) / 2, declared or math.inf) * abs(self.gain)
 
-    def noise_bias(self) -> float:
+    def noise_bias(self, resolution: Resolution) -> float:
         """How far from 0 the mean of gain·noise can be. Sampled noise is declared to be centred."""
         if self.noise is None:
             return 0.0
         bias = 0.0 if self.noise.span[0] < 0 < self.noise.span[1] else math.inf
         if self.noise.distribution:
-            bias = KnownLaw.of(self.noise).largest_mean() * abs(self.gain)
-        if math.isinf(self.noise_scale + bias):
+            bias = KnownLaw.of(self.noise).largest_mean(resolution) * abs(self.gain)
+        if not math.isfinite(self.noise_scale + bias):
             raise ProblemError(
                 f"noise '{self.noise.name}' must have mean 0 for the unknowns to be fitted: give "
                 'a `min` below 0 and a `max` above it, or `tail`: {"subgaussian": s}'
@@ -113,21 +113,21 @@ class Fit:
     residuals: Interval
     """Each row's gain·noise lies in here."""
 
-    def error(self, env: Env) -> Vector:
-        """η over each box: how far the true next state may be from the fitted equation."""
-        features = [enclose(feature, env) for feature in self.equation.features]
-        return _spread(self.whitening, features) + self.equation.error
+    def spread(self, env: Env) -> Vector:
+        """Over each box, how far the equation at the true θ may be from the fitted one."""
+        return _spread(self.whitening, [enclose(each, env) for each in self.equation.features])
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        reach = np.linalg.norm(self.whitening, axis=0) * _UP
+        reach = well_up(np.linalg.norm(self.whitening, axis=0))
         return {
-            name: (value - float(each), value + float(each))
+            name: (math.nextafter(value - each, -math.inf), math.nextafter(value + each, math.inf))
             for (name, value), each in zip(self.estimate.items(), reach, strict=True)
         }
 
     @property
     def noise_values(self) -> Interval:
+        """The gain is a rounded constant, so the quotients get a few units in the last place."""
         low, high = (end / self.equation.gain for end in self.residuals)
         low, high = np.minimum(low, high), np.maximum(low, high)
         return Interval(low - 4 * EPSILON * np.abs(low), high + 4 * EPSILON * np.abs(high))
@@ -157,7 +157,7 @@ def _fit(
             f"{equation.rest.place} is undefined on a row of the log; correct one or the other"
         )
     centre = np.array([sum(variable.span) / 2 for variable in equation.unknowns])
-    half = np.array([(v.span[1] - v.span[0]) / 2 * _UP for v in equation.unknowns])
+    half = np.array([well_up((v.span[1] - v.span[0]) / 2) for v in equation.unknowns])
     phi = np.array([each.hi for each in features]).reshape(len(features), samples.rows)
     observed = samples.columns[NEXT + equation.state]
     # What the floats lose in each row is one more error of the model.
@@ -166,18 +166,21 @@ def _fit(
         float((each.hi - each.lo).max()) * size for each, size in zip(features, sizes, strict=True)
     )
     scale = np.abs(observed) + np.abs(rest.hi) + sizes @ np.abs(phi)
-    lost += 4 * (len(features) + 4) * EPSILON * float(scale.max())
+    lost += 2 * sum_error(len(features)) * float(scale.max())
     theta, whitening = centre, np.zeros((0, 0))
     if features:
         target, risk = observed - rest.hi - centre @ phi, budget.spend(equation.statement)
-        ridge, error = recipe.ridge[equation.state], equation.error + equation.noise_bias() + lost
+        ridge = recipe.ridge[equation.state]
+        error = equation.error + equation.noise_bias(recipe.resolution) + lost
         offset, whitening = _ridge(
             equation, phi * half[:, None], target, samples, ridge, risk, error
         )
         theta, whitening = centre + half * offset, whitening * half
-        lost += 4 * (len(features) + 4) * EPSILON * float((np.abs(theta) @ np.abs(phi)).max())
+        lost += 2 * sum_error(len(features)) * float((np.abs(theta) @ np.abs(phi)).max())
     middle = observed - rest.hi - theta @ phi
     reach = _spread(whitening, features) + equation.error + lost
+    if not (np.isfinite(middle + reach).all() and np.isfinite(whitening).all()):
+        raise ProblemError(f"the fit of '{equation.state}' overflows; rescale its variables")
     estimate = {v.name: float(value) for v, value in zip(equation.unknowns, theta, strict=True)}
     return Fit(equation, estimate, whitening, Interval(middle - reach, middle + reach))
 
@@ -191,7 +194,11 @@ def _ridge(
     risk: float,
     error: float,
 ) -> tuple[Vector, Vector]:
-    """θ̂ for features in units of the box, and the matrix whose norm bounds its error."""
+    """θ̂ for features in units of the box, and the matrix whose norm bounds its error.
+
+    The radius has the noise's part, the ridge's pull on a θ in the box, and `error` in every row.
+    `doubt` bounds how far rounding moves an eigenvalue of V, by Weyl's inequality.
+    """
     count, weighted = len(phi), phi * samples.counts
     gram = weighted @ phi.T + ridge * np.eye(count)
     lost = (samples.rows + 8 * count**2 + 8) * EPSILON
@@ -211,7 +218,7 @@ def _ridge(
     gradient = np.abs(weighted @ (target - theta @ phi) - ridge * theta)
     gradient += lost * (np.abs(weighted) @ (np.abs(target) + np.abs(theta) @ np.abs(phi)))
     radius += float(np.linalg.norm(gradient)) / math.sqrt(eigenvalues[0] - doubt)
-    return theta, whitening * radius * _UP
+    return theta, well_up(whitening * radius)
 
 
 def _spread(whitening: Vector, features: list[Interval]) -> Vector:
@@ -221,6 +228,8 @@ def _spread(whitening: Vector, features: list[Interval]) -> Vector:
         middle, reach = np.zeros(()), np.zeros(())
         for weight, (low, high) in zip(weights, features, strict=True):
             middle = middle + weight * (low + high) / 2
-            reach = reach + abs(weight) * ((high - low) / 2 + 64 * EPSILON * np.maximum(-low, high))
+            reach = reach + abs(weight) * (
+                (high - low) / 2 + sum_error(28) * np.maximum(-low, high)
+            )
         squares = squares + (np.abs(middle) + reach) ** 2
-    return np.asarray(np.sqrt(np.where(np.isnan(squares), np.inf, squares)) * _UP)
+    return np.asarray(well_up(np.sqrt(np.where(np.isnan(squares), np.inf, squares))))

@@ -2,6 +2,8 @@
 
     e = K_c·δ + K_cw·W_n        D = (K_T + 1)·δ + K_w·W_n + model error
 
+A state is within δ of its cell's centre, which moves the cost by K_c·δ and the image by K_T·δ; the
+image is then within δ of its own cell's centre. Coupling the noise with its atoms adds the W_n.
 A cell has no width in a discrete variable, so the constants beside δ are the continuous ones.
 """
 
@@ -11,14 +13,15 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from wmdp_engine.trusted.documents.models import Dynamics
-from wmdp_engine.trusted.models.abstraction import Regularity, Unavailable
+from wmdp_engine.trusted.documents.recipe import Resolution
+from wmdp_engine.trusted.errors import Unavailable
+from wmdp_engine.trusted.models.abstraction import SPLIT_CELLS, VARYING_ACTIONS, Regularity
 from wmdp_engine.trusted.models.dynamics.regression import Fit
-from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric, times
+from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.pairs import Pairs, cost_expression, next_expressions
 from wmdp_engine.trusted.noise.whole import Noise
-
-VARYING_ACTIONS = "the allowed actions differ between states"
-SPLIT_CELLS = "the allowed actions change inside a cell"
+from wmdp_engine.trusted.rounding import times
+from wmdp_engine.trusted.space.metric import GridMetric
 
 
 class Rounding(NamedTuple):
@@ -37,7 +40,7 @@ class Slopes:
     kernel: dict[str, float]
 
     @classmethod
-    def of(cls, model: Dynamics, fits: Mapping[str, Fit]) -> Self:
+    def of(cls, model: Dynamics, fits: Mapping[str, Fit], resolution: Resolution) -> Self:
         variables = [*model.state, *model.action, *model.noise]
         targets = [variable.name for variable in (*model.state, *model.noise)]
         cost, kernel = cost_expression(model), dict.fromkeys(targets, 0.0)
@@ -47,9 +50,11 @@ class Slopes:
             for name, ends in (fits[state.name].intervals if state.name in fits else {}).items():
                 low, high = max(box[name][0], ends[0]), min(box[name][1], ends[1])
                 box[name] = (low, high) if low <= high else box[name]
-            for name, constant in constants_of(expression, variables, targets, box).items():
+            for name, constant in constants_of(
+                expression, variables, targets, resolution, box
+            ).items():
                 kernel[name] += state.weight * constant
-        return cls(constants_of(cost, variables, targets), kernel)
+        return cls(constants_of(cost, variables, targets, resolution), kernel)
 
 
 def why_irregular(model: Dynamics, same_actions: bool) -> str | None:
@@ -63,11 +68,16 @@ def why_irregular(model: Dynamics, same_actions: bool) -> str | None:
 
 
 def regularity_of(
-    model: Dynamics, pairs: Pairs, noise: Noise, fits: Mapping[str, Fit], rounding: Rounding
+    model: Dynamics,
+    pairs: Pairs,
+    noise: Noise,
+    fits: Mapping[str, Fit],
+    rounding: Rounding,
+    resolution: Resolution,
 ) -> Regularity | Unavailable:
     if (pairs.everywhere != pairs.somewhere).any():
         return Unavailable(SPLIT_CELLS)
-    slopes, width = Slopes.of(model, fits), pairs.grid.cell_diameter
+    slopes, width = Slopes.of(model, fits, resolution), pairs.grid.cell_diameter
     distances = {name: w for block in noise.blocks for name, w in block.distances.items()}
     continuous = [state for state in model.state if state.continuous]
     for what, constants in (("cost", slopes.cost), ("next state", slopes.kernel)):
@@ -86,6 +96,7 @@ def regularity_of(
         for constants in (slopes.cost, slopes.kernel)
     )
     return Regularity(
+        metric=GridMetric(pairs.grid),
         cost_error=grid_cost + noise_cost + rounding.cost,
         kernel_distance=grid_distance + noise_distance + rounding.kernel + rounding.model_error,
         cost_constant=in_metric(slopes.cost, model.state),

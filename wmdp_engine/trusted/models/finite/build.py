@@ -2,123 +2,74 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.criteria import Total
 from wmdp_engine.trusted.documents.models import Finite, PerPair
-from wmdp_engine.trusted.documents.request import Criterion
+from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.samples import REFERENCE_TABLE, TABLE, Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import (
+    VARYING_ACTIONS,
     Abstraction,
     Regularity,
-    Side,
-    Unavailable,
-    rounding_slack,
+    Stopping,
 )
-from wmdp_engine.trusted.models.dynamics.regularity import VARYING_ACTIONS
+from wmdp_engine.trusted.models.context import Context
+from wmdp_engine.trusted.models.finite.backups import Errors, FiniteBackups
 from wmdp_engine.trusted.models.finite.kernel import Kernel, Names, as_array, names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import kernel_constant, metric_of
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.rounding import largest, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.space.metric import StateMetric
-from wmdp_engine.trusted.uncertainty.balls import SHARES_OF_SLOPE, upper_in_ball
 from wmdp_engine.trusted.uncertainty.transport import row_distances
 
-MAX_JOINT_ENTRIES = 10**6
-_UP = 1 + 1e-12
 
+@dataclass(frozen=True, kw_only=True)
+class FiniteAbstraction(Abstraction):
+    backups: FiniteBackups
+    regularity: Regularity
+    names: Names
+    kernel: Kernel
+    truth: "FiniteAbstraction | None" = None
 
-@dataclass(frozen=True)
-class Errors:
-    """How far the truth may be from the model, for each row."""
+    def stopping(self) -> Stopping:
+        steps, errors = (
+            np.repeat(~self.names.terminal, self.actions.size) + 0.0,
+            self.backups.errors,
+        )
+        moves = errors and Errors(errors.radius, 0 * steps, 0 * steps)
+        counting = replace(
+            self.backups, cost=steps, cost_size=steps, errors=moves, successor_costs=None
+        )
+        return Stopping(self.names.terminal, counting)
 
-    radius: Vector
-    cost: Vector
-    moved_cost: Vector
-    """What the radius adds, where the cost depends on the next state."""
-
-
-@dataclass(frozen=True)
-class FiniteBackups:
-    discount: float
-    metric: StateMetric
-    transitions: sparse.csr_array
-    cost: Vector
-    cost_size: Vector
-    longest: Vector
-    """For each row, at least how many numbers were summed to make it."""
-    errors: Errors | None = None
-    successor_costs: Vector | None = None
-    """Dense, where the ball acts on c + βv as a whole."""
+    def reference(self) -> "FiniteAbstraction | None":
+        return self.truth
 
     @property
-    def row_work(self) -> float:
-        entries = self.transitions.nnz / self.cost.size
-        if not self._in_ball:
-            return float(entries)
-        envelope = self.metric.states ** (1 + self.metric.pairwise) / self.metric.states
-        joint = 0 if self.successor_costs is None else entries * self.metric.states
-        return float(len(SHARES_OF_SLOPE) * (entries + envelope + joint))
-
-    @cached_property
-    def _in_ball(self) -> bool:
-        return self.errors is not None and bool(self.errors.radius.any())
-
-    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
-        at = slice(None) if rows is None else rows
-        matrix = self.transitions if rows is None else self.transitions[rows]
-        signed, errors = side * v, self.errors
-        if errors is not None and self._in_ball:
-            radius = errors.radius[at]
-            upper = upper_in_ball(signed, self.metric, lambda w, slope: matrix @ w + slope * radius)
-        else:
-            upper = matrix @ signed
-        upper = side * self.cost[at] + self.discount * upper
-        if errors is not None:
-            upper += errors.moved_cost[at]
-            if self.successor_costs is not None:
-                outcomes = side * self.successor_costs[at] + self.discount * signed
-                upper = np.minimum(upper, self._joint(matrix, outcomes, errors.radius[at]))
-            upper += errors.cost[at] * _UP
-        return np.asarray(side * (upper + rounding_slack(self.longest[at], self.cost_size[at], v)))
-
-    def _joint(self, matrix: sparse.csr_array, outcomes: Vector, radius: Vector) -> Vector:
-        """Each row has its own function of the next state, and so its own envelopes."""
-        entries = matrix.tocoo()
-        distances = self.metric.between(entries.col[:, None], np.arange(self.metric.states)) / _UP
-        own = outcomes[entries.row]
-        rises = (own - outcomes[entries.row, entries.col, None]) / np.where(distances, distances, 1)
-        steepest, best = np.zeros(len(outcomes)), np.full(len(outcomes), np.inf)
-        np.maximum.at(steepest, entries.row, rises.max(axis=1))
-        for share in (*SHARES_OF_SLOPE, 0.0):
-            envelope = (own - share * steepest[entries.row, None] * distances).max(axis=1)
-            expected = np.bincount(entries.row, entries.data * envelope, len(outcomes))
-            best = np.minimum(best, expected + share * steepest * radius * _UP)
-        return best
+    def certain(self) -> bool:
+        return self.backups.errors is None
 
 
-def build_finite(model: Finite, criterion: Criterion, tables: Tables) -> Abstraction:
-    names = names_of(model, tables.get(TABLE))
-    metric = metric_of(model, names.states)
+def build_finite(model: Finite, tables: Tables, context: Context) -> FiniteAbstraction:
+    names = names_of(model, tables.get(TABLE), context.limits)
+    metric, resolution = metric_of(model, names.states, context.limits), context.recipe.resolution
     kernel = read_kernel(model, tables.get(TABLE), names, "model")
-    if criterion.type == "total" and not names.terminal.any():
+    if isinstance(context.criterion, Total) and not names.terminal.any():
         raise ProblemError(
             f"under the total criterion state {names.states[0]!r} can loop for ever, as no state "
             "is `terminal`; list the states at which costs stop, or use another criterion"
         )
-    exact = _exact(kernel, names, metric, criterion)
+    exact = _exact(kernel, names, metric, context)
     if model.reference:
         true = read_kernel(model.reference, tables.get(REFERENCE_TABLE), names, "model.reference")
         errors = _measured_errors(kernel, true, names, metric)
-        return replace(
-            _widened(exact, errors, _constants(true.model, metric)),
-            reference=_exact(true, names, metric, criterion),
-            warnings=kernel.warnings + true.warnings,
-        )
+        widened = _widened(exact, errors, _constants(true.model, metric, resolution))
+        return replace(widened, truth=_exact(true, names, metric, context))
     if not model.uncertainty:
         return exact
     active = exact.allowed_everywhere & ~names.terminal[:, None]
@@ -130,81 +81,87 @@ def build_finite(model: Finite, criterion: Criterion, tables: Tables) -> Abstrac
     moved = np.zeros(radius.size)
     for row in np.flatnonzero(radius) if dense is not None else ():
         assert dense is not None
-        moved[row] = min(radius[row] * metric.lipschitz(dense[row]), np.ptp(dense[row])) * _UP
+        moved[row] = up(min(radius[row] * metric.lipschitz(dense[row]), np.ptp(dense[row])))
     errors = Errors(radius, cost_error, moved)
     # The truth may lean either way at two neighbours.
-    cost_constant, kernel_slope = _constants(kernel.model, metric)
+    cost_constant, kernel_slope = _constants(kernel.model, metric, resolution)
     cost_constant += 2 * float((cost_error + moved).max()) / metric.smallest
     kernel_slope += 2 * float(radius.max()) / metric.smallest
-    small = kernel.model.transitions.nnz * metric.states <= MAX_JOINT_ENTRIES
+    small = kernel.model.transitions.nnz * metric.states <= resolution.joint_entries
     return _widened(exact, errors, (cost_constant, kernel_slope), dense if small else None)
 
 
-def _exact(kernel: Kernel, names: Names, metric: StateMetric, criterion: Criterion) -> Abstraction:
+def _exact(
+    kernel: Kernel, names: Names, metric: StateMetric, context: Context
+) -> FiniteAbstraction:
+    """Its one error is the rounding of a mean of costs that depend on the next state."""
     model, allowed = kernel.model, np.isfinite(kernel.model.costs)
-    cost = np.where(allowed, model.costs, 0.0).ravel()
-    backups = FiniteBackups(
-        criterion.beta, metric, model.transitions, cost, kernel.cost_size, kernel.entries
-    )
-    lost = 2 * (kernel.entries + 4) * EPSILON
-    cost_error = float((lost * kernel.cost_size).max())
-    steps = np.repeat(~names.terminal, model.actions).astype(float)
-    return Abstraction(
-        criterion=criterion,
+    cost_error = float((sum_error(kernel.entries) * kernel.cost_size).max())
+    return FiniteAbstraction(
+        criterion=context.criterion,
         grid=Grid((Axis.of_names("state", names.states),)),
         actions=Grid((Axis.of_names("action", names.actions),)),
-        metric=metric,
-        nominal=model,
-        backups=backups,
+        backups=FiniteBackups(
+            discount=context.criterion.beta,
+            metric=metric,
+            transitions=model.transitions,
+            cost=np.where(allowed, model.costs, 0.0).ravel(),
+            cost_size=kernel.cost_size,
+            longest=kernel.entries,
+            slopes=context.recipe.resolution.ball_slopes,
+        ),
         allowed_everywhere=allowed,
         allowed_somewhere=allowed,
         cost_range=(
             float(model.costs.min()) - cost_error,
             float(model.costs[allowed].max()) + cost_error,
         ),
-        regularity=Regularity(cost_error, 0.0, math.inf, math.inf),
-        coupling=lambda: Unavailable("it needs the equations of the system"),
         maximise=kernel.maximise,
-        certain=True,
-        terminal=names.terminal,
-        step_backups=replace(backups, cost=steps, cost_size=steps),
-        warnings=kernel.warnings,
+        nominal=model,
+        regularity=Regularity(metric, cost_error, 0.0, math.inf, math.inf),
+        names=names,
+        kernel=kernel,
     )
 
 
 def _widened(
-    exact: Abstraction, errors: Errors, constants: tuple[float, float], dense: Vector | None = None
-) -> Abstraction:
-    assert isinstance(exact.backups, FiniteBackups) and isinstance(exact.regularity, Regularity)
-    assert isinstance(exact.step_backups, FiniteBackups)
-    cost_error = float((errors.cost + errors.moved_cost).max()) * _UP
-    allowed, nothing = exact.allowed_everywhere, np.zeros_like(errors.cost)
+    exact: FiniteAbstraction,
+    errors: Errors,
+    constants: tuple[float, float],
+    dense: Vector | None = None,
+) -> FiniteAbstraction:
+    cost_error, allowed = (
+        up(float((errors.cost + errors.moved_cost).max())),
+        exact.allowed_everywhere,
+    )
     return replace(
         exact,
         backups=replace(exact.backups, errors=errors, successor_costs=dense),
-        step_backups=replace(exact.step_backups, errors=Errors(errors.radius, nothing, nothing)),
         cost_range=(exact.cost_range[0] - cost_error, exact.cost_range[1] + cost_error),
         regularity=Regularity(
+            exact.regularity.metric,
             cost_error + exact.regularity.cost_error,
             float(errors.radius.max()),
             *constants,
             irregular=None if (allowed == allowed[0]).all() else VARYING_ACTIONS,
         ),
-        certain=False,
     )
 
 
-def _constants(model: FiniteModel, metric: StateMetric) -> tuple[float, float]:
+def _constants(
+    model: FiniteModel, metric: StateMetric, resolution: Resolution
+) -> tuple[float, float]:
     """K_c and K_T, where every state allows the same actions."""
     allowed = np.isfinite(model.costs)
     if (allowed != allowed[0]).any():
         return math.inf, math.inf
     actions = np.flatnonzero(allowed[0])
-    cost_constant = max(metric.lipschitz(model.costs[:, action]) for action in actions)
-    return cost_constant, kernel_constant(model.transitions, actions, metric)
+    cost_constant = largest(metric.lipschitz(model.costs[:, action]) for action in actions)
+    return cost_constant, kernel_constant(model.transitions, actions, metric, resolution)
 
 
 def _measured_errors(kernel: Kernel, true: Kernel, names: Names, metric: StateMetric) -> Errors:
+    """Each row's distance from the truth, plus what rescaling the two rows lost."""
     allowed = np.isfinite(kernel.model.costs).ravel()
     if (odd := allowed != np.isfinite(true.model.costs).ravel()).any():
         raise ProblemError(
@@ -213,7 +170,7 @@ def _measured_errors(kernel: Kernel, true: Kernel, names: Names, metric: StateMe
         )
     rows = np.flatnonzero(allowed & ~np.repeat(names.terminal, len(names.actions)))
     radius, cost = np.zeros(allowed.size), np.zeros(allowed.size)
-    lost = 2 * (kernel.entries + true.entries + 4)[rows] * EPSILON
+    lost = sum_error(kernel.entries + true.entries)[rows]
     radius[rows] = row_distances(
         kernel.model.transitions[rows], true.model.transitions[rows], metric
     )

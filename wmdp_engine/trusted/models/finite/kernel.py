@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.choosing.limits import MAX_FINITE_PAIRS, require_pairs_fit
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.conventions import RESCALE_WITHIN
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.models import Finite, FiniteKernel
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.context import Limits
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.rounding import well_up
 
-RESCALE_WITHIN = 1e-4
-WARN_BEYOND = 1e-9
+
+class RaggedError(ProblemError):
+    def __init__(self, nested: Any, place: str) -> None:
+        super().__init__(f"{place} has rows of different lengths")
+        self.nested, self.place = nested, place
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,10 @@ class Kernel:
     entries: Indices
     """How many transitions each row listed."""
     maximise: bool
-    warnings: tuple[str, ...]
+    sums: Vector
+    """What each row's probabilities summed to as listed; 1 where they do not count."""
+    repeated: int
+    """How many successors were listed again, and added up."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class _Entries:
     available: Mask
 
 
-def names_of(model: Finite, table: Samples | None) -> Names:
+def names_of(model: Finite, table: Samples | None, limits: Limits) -> Names:
     if table is None:
         counts = _transitions(model, "model").shape[:2]
         found = [range(count) for count in counts]
@@ -68,7 +76,7 @@ def names_of(model: Finite, table: Samples | None) -> Names:
                 )
     states = model.states or (found[0] if table is None else _seen(table, "state", "next_state"))
     actions = model.actions or (found[1] if table is None else _seen(table, "action"))
-    require_pairs_fit(len(states), len(actions), MAX_FINITE_PAIRS)
+    limits.finite_pairs(len(states), len(actions))
     terminal = np.zeros(len(states), bool)
     terminal[positions(model.terminal, states, "model.terminal", "state")] = True
     return Names(states, actions, terminal)
@@ -107,7 +115,7 @@ def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place:
     live = slice(None) if active.all() else active[entries.row]
     row, target, chance = entries.row[live], entries.target[live], entries.chance[live]
     cost = -entries.cost[live] if maximise else entries.cost[live]
-    sums, warnings = _row_sums(row, chance, active, names, place)
+    sums = _row_sums(row, chance, active, names, place)
     if (stuck := ~(active.reshape(states, actions).any(axis=1) | names.terminal)).any():
         raise ProblemError(
             f"{place}: state {names.states[int(stuck.argmax())]!r} has no available action; "
@@ -118,8 +126,6 @@ def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place:
     places = np.append(row, loops), np.append(target, loops // actions)
     matrix = sparse.csr_array((np.append(chance, np.ones(loops.size)), places), shape=shape)
     repeated = row.size + loops.size - matrix.nnz
-    if repeated:
-        warnings += (f"{place}: {repeated:,} repeated successors were added up",)
     least, most = np.full(stopped.size, np.inf), np.full(stopped.size, -np.inf)
     np.minimum.at(least, row, cost)
     np.maximum.at(most, row, cost)
@@ -133,7 +139,8 @@ def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place:
     costs = np.where(names.terminal[:, None] & usual, 0.0, costs.reshape(states, actions))
     size = np.where(active, np.maximum(-least, most), 0.0)
     listed = np.bincount(row, minlength=stopped.size)
-    return Kernel(FiniteModel(matrix, costs), successor_costs, size, listed, maximise, warnings)
+    model = FiniteModel(matrix, costs)
+    return Kernel(model, successor_costs, size, listed, maximise, sums, repeated)
 
 
 def as_array(nested: Any, place: str, ranks: tuple[int, ...]) -> Vector:
@@ -141,27 +148,10 @@ def as_array(nested: Any, place: str, ranks: tuple[int, ...]) -> Vector:
     try:
         array = np.array(nested, dtype=float)
     except ValueError:
-        raise ProblemError(f"{_ragged(nested, place)}; give every row the same length") from None
+        raise RaggedError(nested, place) from None
     if array.ndim not in ranks or not array.size:
         raise ProblemError(f"{place} must be a full array of {' or '.join(map(str, ranks))} levels")
     return array
-
-
-def _ragged(nested: Any, place: str) -> str:
-    level = [(place, nested)]
-    while level:
-        sizes = [len(item) if isinstance(item, list) else None for _, item in level]
-        for (name, _), size in zip(level, sizes, strict=True):
-            if size != sizes[0]:
-                told = [
-                    "is a single entry" if n is None else f"has {n} entries"
-                    for n in (size, sizes[0])
-                ]
-                return f"{name} {told[0]}, but {level[0][0]} {told[1]}"
-        level = [
-            (f"{name}[{i}]", x) for name, item in level if sizes[0] for i, x in enumerate(item)
-        ]
-    return f"{place} is ragged"
 
 
 def _transitions(given: FiniteKernel, place: str) -> Vector:
@@ -222,24 +212,20 @@ def _from_table(table: Samples, names: Names, place: str) -> _Entries:
     )
 
 
-def _row_sums(
-    row: Indices, chance: Vector, active: Mask, names: Names, place: str
-) -> tuple[Vector, tuple[str, ...]]:
+def _row_sums(row: Indices, chance: Vector, active: Mask, names: Names, place: str) -> Vector:
     if (chance < 0).any():
         raise ProblemError(
             f"{place}: {names.pair(row[chance.argmin()])} has the probability {chance.min():.10g}; "
             "make it 0 or more"
         )
-    sums = np.bincount(row, chance, active.size)
-    off = np.where(active, np.abs(sums - 1), 0.0)
-    worst = f"{names.pair(int(off.argmax()))} sum to {sums[off.argmax()]:.10g}"
-    if off.max() > RESCALE_WITHIN * (1 + 1e-9):
+    sums = np.where(active, np.bincount(row, chance, active.size), 1.0)
+    worst = int(np.abs(sums - 1).argmax())
+    if not abs(sums[worst] - 1) <= well_up(RESCALE_WITHIN):
         raise ProblemError(
-            f"{place}: the probabilities of {worst}; make them sum to 1, or remove the pair"
+            f"{place}: the probabilities of {names.pair(worst)} sum to {sums[worst]:.10g}; make "
+            "them sum to 1, or remove the pair"
         )
-    if rescaled := int((off > WARN_BEYOND).sum()):
-        return sums, (f"{place}: {rescaled:,} rows were rescaled to sum to 1; those of {worst}",)
-    return sums, ()
+    return sums
 
 
 def _successor_costs(

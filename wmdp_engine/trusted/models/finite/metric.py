@@ -7,21 +7,20 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import floyd_warshall
 
-from wmdp_engine.choosing.limits import MAX_PAIRWISE_STATES
 from wmdp_engine.trusted.arrays import Indices
+from wmdp_engine.trusted.conventions import TRIANGLES_CHECKED_UP_TO
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.models import Finite
-from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.documents.recipe import Resolution
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.context import Limits
 from wmdp_engine.trusted.models.finite.kernel import as_array
+from wmdp_engine.trusted.rounding import well_up
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
 
-# How many distances between rows a kernel constant may take: in closed form, and otherwise.
-MAX_COMPARISONS = {True: 2 * 10**6, False: 2 * 10**4}
-TRIANGLES_CHECKED_UP_TO = 500
 
-
-def metric_of(model: Finite, states: Sequence[Scalar]) -> StateMetric:
+def metric_of(model: Finite, states: Sequence[Scalar], limits: Limits) -> StateMetric:
     count, points, matrix = len(states), None, None
     if model.coordinates is not None:
         points = as_array(model.coordinates, "model.coordinates", (1, 2))
@@ -52,23 +51,23 @@ def metric_of(model: Finite, states: Sequence[Scalar]) -> StateMetric:
                 "symmetric, 0 on the diagonal alone, and no longer than any detour"
             )
     metric = StateMetric(count, points, model.metric, matrix)
-    if metric.pairwise and count > MAX_PAIRWISE_STATES and (model.uncertainty or model.reference):
-        raise TooLargeError(
-            f"this metric needs all pairs of {count:,} states, and the limit is "
-            f"{MAX_PAIRWISE_STATES:,} states; put them on a line, or on a full grid under 'l1'"
-        )
+    if metric.pairwise and (model.uncertainty or model.reference):
+        limits.pairwise_states(count)
     return metric
 
 
-def kernel_constant(transitions: sparse.csr_array, actions: Indices, metric: StateMetric) -> float:
+def kernel_constant(
+    transitions: sparse.csr_array, actions: Indices, metric: StateMetric, resolution: Resolution
+) -> float:
     """K_T over these actions, or infinity if it takes too long to find."""
     closed_form = metric.uniform or metric.line is not None
+    most = resolution.closed_form_comparisons if closed_form else resolution.planned_comparisons
     per_row = transitions.nnz / transitions.shape[0] / 10 + 1
-    if metric.neighbour_count * actions.size * per_row > MAX_COMPARISONS[closed_form]:
+    if metric.neighbour_count * actions.size * per_row > most:
         return math.inf
     states, stride = metric.neighbours(), transitions.shape[0] // metric.states
     if not states[0].size:
         return 0.0
     first, second = (transitions[(each[:, None] * stride + actions).ravel()] for each in states)
     distances = row_distances(first, second, metric).reshape(-1, actions.size).max(axis=1)
-    return float((distances / metric.between(*states)).max()) * (1 + 1e-9)
+    return well_up(float((distances / metric.between(*states)).max()))

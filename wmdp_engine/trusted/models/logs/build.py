@@ -6,39 +6,37 @@ mean distance from such a point to the samples. Mass in the ball crosses into a 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.trusted.arrays import EPSILON, Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.models import LoggedCost, Transitions
-from wmdp_engine.trusted.documents.recipe import Budget, Recipe
-from wmdp_engine.trusted.documents.request import Criterion
+from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
-from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval, enclose
 from wmdp_engine.trusted.models.abstraction import (
+    SPLIT_CELLS,
+    VARYING_ACTIONS,
     Abstraction,
     Regularity,
-    Side,
-    Unavailable,
-    rounding_slack,
 )
-from wmdp_engine.trusted.models.dynamics.regularity import SPLIT_CELLS, VARYING_ACTIONS
+from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.logs.rows import Counts, RowSets, banded_rows, interval_rows
 from wmdp_engine.trusted.models.pairs import Pairs, as_cost, cost_expression
+from wmdp_engine.trusted.rounding import EPSILON, Side, backup_error, sum_error, well_up
 from wmdp_engine.trusted.space.metric import GridMetric
-from wmdp_engine.trusted.uncertainty.balls import SHARES_OF_SLOPE, upper_in_ball
+from wmdp_engine.trusted.uncertainty.balls import upper_in_ball
 from wmdp_engine.trusted.uncertainty.confidence import anytime
 
 NEXT_STATES = "the next states"
 MEAN_COSTS = "the mean costs"
-_UP = 1 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -51,16 +49,17 @@ class LogBackups:
     """For continuous states, the radius of the ball around each row's set."""
     shares: sparse.csr_array | None
     """With several axes, a ball around the shares themselves can be tighter than intervals."""
+    slopes: Sequence[float]
 
     @property
     def row_work(self) -> float:
         in_ball = self.reach is not None or self.shares is not None
-        return self.sets.work * (len(SHARES_OF_SLOPE) if in_ball else 1)
+        return self.sets.work * (1 + len(self.slopes) if in_ball else 1)
 
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         chosen = np.arange(self.cost.lo.size) if rows is None else rows.astype(np.int64)
         cost = (self.cost.hi if side is Side.UPPER else self.cost.lo)[chosen]
-        slack = rounding_slack(self.sets.terms, np.abs(cost), v)
+        slack = backup_error(self.sets.terms, np.abs(cost), v)
         return np.asarray(cost + side * (self.discount * self._upper(side * v, chosen) + slack))
 
     def _upper(self, v: Vector, rows: Indices) -> Vector:
@@ -75,10 +74,17 @@ class LogBackups:
             best = self.sets.upper(envelope, rows) + slope * reach if exact is None else exact
             if self.shares is None or not slope:
                 return best
-            around = (self.shares @ envelope)[rows] + slope * (reach + radius) * _UP
+            around = (self.shares @ envelope)[rows] + well_up(slope * (reach + radius))
             return np.asarray(np.minimum(best, around))
 
-        return upper_in_ball(v, self.metric, inner)
+        return upper_in_ball(v, self.metric, self.slopes, inner)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogAbstraction(Abstraction):
+    backups: LogBackups
+    visits: Indices
+    """How often the log holds each pair."""
 
 
 def logged_cost(model: Transitions) -> LoggedCost | None:
@@ -93,9 +99,8 @@ def rows_of(pairs: Pairs, samples: Samples) -> Indices:
     )
 
 
-def build_transitions(
-    model: Transitions, criterion: Criterion, samples: Samples, recipe: Recipe, budget: Budget
-) -> Abstraction:
+def build_transitions(model: Transitions, samples: Samples, context: Context) -> LogAbstraction:
+    recipe, budget, resolution = context.recipe, context.budget, context.recipe.resolution
     ladder = log_grids(model)
     if recipe.edges not in ladder:
         raise ProblemError("the recipe's grid is not on the ladder that shares α")
@@ -105,7 +110,10 @@ def build_transitions(
     counts = Counts.of(rows, arrivals, samples.counts, (pairs.size, grid.size))
     ordered = len(grid.axes) == 1 and not grid.axes[0].named
     risk = budget.spend(NEXT_STATES) / len(ladder)
-    sets = (banded_rows if ordered else interval_rows)(counts, grid, risk)
+    if ordered:
+        sets = banded_rows(counts, grid, risk, resolution.boxes)
+    else:
+        sets = interval_rows(counts, grid, risk)
     spread = _spread(pairs, samples, rows, counts.visits)
     if column := logged_cost(model):
         risk = budget.spend(MEAN_COSTS) / len(ladder)
@@ -117,38 +125,34 @@ def build_transitions(
     nominal = _nominal(pairs, counts, typical, cost_range)
     reach = None
     if grid.continuous and model.lipschitz:
-        reach = (model.lipschitz.kernel * spread + metric.unevenness) * _UP
+        reach = well_up(model.lipschitz.kernel * spread + metric.unevenness)
     shares = nominal.transitions if len(grid.axes) > 1 else None
     # Such a row's nominal law is made up, so no ball around it holds anything.
-    sets = replace(sets, radius=np.where(counts.visits > 0, sets.radius * _UP, metric.diameter))
-    backups = LogBackups(criterion.beta, metric, cost, sets, reach, shares)
-    exact = replace(sets, upper=lambda v, chosen: (nominal.transitions @ v)[chosen])
-    return Abstraction(
-        criterion=criterion,
+    sets = replace(sets, radius=np.where(counts.visits > 0, well_up(sets.radius), metric.diameter))
+    backups = LogBackups(
+        context.criterion.beta, metric, cost, sets, reach, shares, resolution.ball_slopes
+    )
+    return LogAbstraction(
+        criterion=context.criterion,
         grid=grid,
         actions=pairs.actions,
-        metric=metric,
         nominal=nominal,
         backups=backups,
         allowed_everywhere=pairs.everywhere,
         allowed_somewhere=pairs.somewhere,
         cost_range=cost_range,
-        regularity=_regularity(model, pairs, nominal, backups),
-        coupling=lambda: Unavailable("it needs the equations of the system"),
+        regularity=_regularity(model, pairs, nominal, backups, resolution),
         maximise=model.reward is not None,
-        grid_backups=partial(replace, backups, sets=exact, shares=None)
-        if grid.continuous
-        else None,
         visits=counts.visits.astype(np.int64),
     )
 
 
-def cost_constant(model: Transitions) -> float:
+def cost_constant(model: Transitions, resolution: Resolution) -> float:
     """K_c: proved for an expression, and otherwise as declared."""
     if expression := cost_expression(model):
         names = [state.name for state in model.state]
         return in_metric(
-            constants_of(expression, [*model.state, *model.action], names), model.state
+            constants_of(expression, [*model.state, *model.action], names, resolution), model.state
         )
     return model.lipschitz.cost if model.lipschitz else math.inf
 
@@ -165,7 +169,7 @@ def _spread(pairs: Pairs, samples: Samples, rows: Indices, visits: Vector) -> Ve
             mean = np.bincount(rows, offsets, pairs.size) / np.maximum(visits, 1)
             lost = 4 * samples.rows * EPSILON * width
             spread += axis.weight * np.minimum(np.maximum(mean, width - mean) + lost, width)
-    return spread * _UP
+    return well_up(spread)
 
 
 def _given_costs(model: Transitions, pairs: Pairs) -> tuple[Interval, Vector]:
@@ -188,14 +192,15 @@ def _logged_costs(
     spread: Vector,
     risk: float,
 ) -> tuple[Interval, Vector]:
+    """The mean of the true costs at a row's samples, widened by K_c·ρ to the whole cell."""
     width = column.max - column.min
     scaled = (samples.columns[column.column] - column.min) / width
     mean = np.bincount(rows, scaled * samples.counts, visits.size) / np.maximum(visits, 1)
-    lost, each = 4 * (samples.rows + 4) * EPSILON, risk / (2 * visits.size)
+    lost, each = 2 * sum_error(samples.rows), risk / (2 * visits.size)
     low = anytime(np.maximum(mean - lost, 0), visits, each)[0]
     high = anytime(np.minimum(mean + lost, 1), visits, each)[1]
     margin = (model.lipschitz.cost if model.lipschitz else 0.0) * spread
-    margin += 8 * EPSILON * (abs(column.min) + abs(column.max))
+    margin += sum_error() * (abs(column.min) + abs(column.max))
     payoff = Interval(
         np.maximum(column.min + low * width - margin, column.min),
         np.minimum(column.min + high * width + margin, column.max),
@@ -221,7 +226,11 @@ def _nominal(
 
 
 def _regularity(
-    model: Transitions, pairs: Pairs, nominal: FiniteModel, backups: LogBackups
+    model: Transitions,
+    pairs: Pairs,
+    nominal: FiniteModel,
+    backups: LogBackups,
+    resolution: Resolution,
 ) -> Regularity | Unavailable:
     if (pairs.everywhere != pairs.somewhere).any():
         return Unavailable(SPLIT_CELLS)
@@ -231,9 +240,10 @@ def _regularity(
     reach = 0.0 if backups.reach is None else backups.reach[allowed] + pairs.grid.cell_diameter
     irregular = None if model.lipschitz else "the log declares no `lipschitz` constants"
     return Regularity(
-        cost_error=float(gaps.max()) * _UP,
-        kernel_distance=float((sampling + reach).max()) * _UP,
-        cost_constant=cost_constant(model),
+        metric=backups.metric,
+        cost_error=well_up(float(gaps.max())),
+        kernel_distance=well_up(float((sampling + reach).max())),
+        cost_constant=cost_constant(model, resolution),
         kernel_constant=model.lipschitz.kernel if model.lipschitz else math.inf,
         irregular=irregular if (pairs.everywhere == pairs.everywhere[0]).all() else VARYING_ACTIONS,
         terms={

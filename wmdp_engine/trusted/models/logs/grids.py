@@ -1,9 +1,8 @@
 """The grids that a log may be counted on: a fixed ladder, because its length can be random."""
 
+from wmdp_engine.trusted.conventions import GRID_LADDER
 from wmdp_engine.trusted.documents.models import Transitions
 from wmdp_engine.trusted.models.pairs import even_edges
-
-RUNGS = tuple(sorted({round(2 ** (step / 2)) for step in range(25)}))
 
 
 def log_grids(model: Transitions) -> list[dict[str, list[float]]]:
@@ -16,5 +15,5 @@ def log_grids(model: Transitions) -> list[dict[str, list[float]]]:
             s.name: even_edges(s, s.cells or max(1, round(rung * shares[s.name]))).tolist()
             for s in continuous
         }
-        for rung in (RUNGS if widths else RUNGS[:1])
+        for rung in (GRID_LADDER if widths else GRID_LADDER[:1])
     ]

@@ -60,8 +60,8 @@ class RowSets:
     work: float
 
 
-def banded_rows(counts: Counts, grid: Grid, risk: float) -> RowSets:
-    """For one ordered axis."""
+def banded_rows(counts: Counts, grid: Grid, risk: float, most_boxes: int) -> RowSets:
+    """For one ordered axis: two ends for each row and threshold. W is the area of the band."""
     rows, visits = counts.visits.size, counts.visits[counts.row]
     each = risk / (2 * rows * max(grid.size - 1, 1))
     running = np.cumsum(counts.hits.astype(np.int64))
@@ -71,7 +71,7 @@ def banded_rows(counts: Counts, grid: Grid, risk: float) -> RowSets:
     cut = segments(rows, counts.row, below, above)
     lefts = np.append(counts.outcome, 0)[cut.left]
     rights = np.append(counts.outcome, grid.size - 1)[cut.right]
-    boxes, (windows,) = boxes_around(grid.shape, [(lefts, np.maximum(lefts, rights))])
+    boxes, (windows,) = boxes_around(grid.shape, [(lefts, np.maximum(lefts, rights))], most_boxes)
     weights = sparse.csr_array((cut.weight, (cut.row, windows)), shape=(rows, boxes.size))
 
     # F̂ and its bounds are flat from one outcome that was seen to the next.
@@ -89,7 +89,11 @@ def banded_rows(counts: Counts, grid: Grid, risk: float) -> RowSets:
 
 
 def interval_rows(counts: Counts, grid: Grid, risk: float) -> RowSets:
-    """For named outcomes or several axes. The radius comes from halving the grid repeatedly."""
+    """For named outcomes or several axes. The radius comes from halving the grid repeatedly.
+
+    Mass that is in the right block of one level and the wrong one of the next moves no further
+    than the larger block is wide.
+    """
     rows, levels = counts.visits.size, _halvings(grid)
     each = risk / (2 * rows * (grid.size + sum(blocks for _, blocks, _ in levels[1:-1]) / 2))
     low, high = anytime(counts.shares, counts.visits[counts.row], each)

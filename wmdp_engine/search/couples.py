@@ -1,56 +1,58 @@
-"""Choosing the pairs of states to keep for the `paired` bound, and finding their values."""
+"""Choosing the couples of states to keep for the `paired` bound, and finding their values."""
 
 import numpy as np
 
 from wmdp_engine.search.fixed_point import ENTRY_WORK, MAX_WORK, Iteration, Operator
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.bounds.race import PairGraph, Race
-from wmdp_engine.trusted.models.abstraction import Abstraction, Side
+from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.bounds.race import CoupleGraph, Race
+from wmdp_engine.trusted.criteria import Endless
+from wmdp_engine.trusted.rounding import Side
 
-# Pairs × actions, and branches × bins of noise.
+# Couples × actions, and branches × bins of noise.
 MAX_CHOICES = 5 * 10**6
 MAX_ENTRIES = 2 * 10**7
 MAX_ROUNDS = 500
 
 
-def search_pairs(
-    model: Abstraction,
+def search_couples(
+    criterion: Endless,
     race: Race,
     guess: tuple[Vector, Vector],
     bracket: tuple[Vector, Vector],
     sweeps: int,
-) -> tuple[Indices, Vector, bool] | None:
-    """The pairs, their values, and whether the search was cut short.
+) -> tuple[PairedWitness | None, bool]:
+    """The witness, if the budget allows one, and whether the search was cut short.
 
     `guess` has the nominal values of π and of its rival, and `bracket` their checked bounds,
-    which took this many `sweeps` to find: a slower system affords fewer pairs.
+    which took this many `sweeps` to find: a slower system affords fewer couples.
     """
-    discounted, horizon = model.criterion.type == "discounted", model.criterion.horizon
-    pairs = _reachable(race, sweeps)
-    if pairs is None:
-        return None
-    graph = PairGraph(race, pairs, bracket if discounted else None)
+    discounted, horizon = criterion.ranks_states, criterion.horizon
+    couples = _reachable(race, sweeps)
+    if couples is None:
+        return None, False
+    graph = CoupleGraph(race, couples, bracket if discounted else None)
     if not (graph.closed or discounted):
-        return None
-    x, y = np.divmod(pairs, race.cells)
-    diagonal = np.searchsorted(pairs, race.diagonal)
+        return None, False
+    x, y = np.divmod(couples, race.cells)
+    diagonal = np.searchsorted(couples, race.diagonal)
     scale = float(np.ptp(guess[0]) + np.ptp(guess[1]))
 
     def tolerance(values: Vector, change: Vector) -> float:
         loss = change.max() * horizon + (values[diagonal].max() if discounted else 0.0)
         return max(1e-3 * abs(float(loss)) / horizon, 1e-11 * scale)
 
-    operator = Operator(graph, Side.UPPER, graph.choices, model.criterion.beta, graph.closed)
+    operator = Operator(graph, Side.UPPER, graph.choices, criterion.beta, graph.closed)
     iteration = Iteration(operator)
     values = iteration.settle(guess[0][x] - guess[1][y], tolerance)
-    return pairs, values, iteration.capped
+    return PairedWitness(couples, values), iteration.capped
 
 
 def _reachable(race: Race, sweeps: int) -> Indices | None:
     """Outward from the diagonal under any noise, as far as the work budget goes."""
     bins, actions = len(race.coupling.successors), race.rival.shape[1]
     affordable = MAX_WORK / (3 * sweeps)
-    most_pairs = min(MAX_CHOICES / actions, affordable / (ENTRY_WORK + bins))
+    most_couples = min(MAX_CHOICES / actions, affordable / (ENTRY_WORK + bins))
     most_branches = MAX_ENTRIES / bins
     kept = branches = np.zeros(0, np.int64)
     frontier = np.unique(race.diagonal)
@@ -64,8 +66,8 @@ def _reachable(race: Race, sweeps: int) -> Indices | None:
             break
         steps = race.steps(fresh)
         frontier = _absent(np.unique(race.key(steps.x, steps.y)), kept)
-        if frontier.size > max(most_pairs - kept.size, 0):
-            frontier = _nearest(race, frontier, (most_pairs - kept.size) / frontier.size)
+        if frontier.size > max(most_couples - kept.size, 0):
+            frontier = _nearest(race, frontier, (most_couples - kept.size) / frontier.size)
         if not frontier.size:
             break
     return kept
@@ -79,11 +81,11 @@ def _joined(rising: Indices, others: Indices) -> Indices:
     return np.insert(rising, np.searchsorted(rising, others), others)
 
 
-def _nearest(race: Race, pairs: Indices, share: float) -> Indices:
-    """The share of the pairs that lies closest to the diagonal."""
+def _nearest(race: Race, couples: Indices, share: float) -> Indices:
+    """The share of the couples that lies closest to the diagonal."""
     x, y = (
         np.unravel_index(end, race.coupling.boxes.grid_shape)
-        for end in np.divmod(pairs, race.cells)
+        for end in np.divmod(couples, race.cells)
     )
     apart = np.abs(np.subtract(x, y)).sum(axis=0)
-    return np.sort(pairs[np.argsort(apart, kind="stable")[: max(0, int(share * pairs.size))]])
+    return np.sort(couples[np.argsort(apart, kind="stable")[: max(0, int(share * couples.size))]])

@@ -1,0 +1,97 @@
+"""The numbers that a certificate states: the check's findings, padded outward a little.
+
+The padding lets an auditor, whose libraries differ in their last bits, find bounds that are no
+larger than the claims.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.check import Findings
+from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.criteria import Endless, Total
+from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
+from wmdp_engine.trusted.models.abstraction import Abstraction
+
+RELATIVE_PAD = 1e-7
+# "Optimal, up to rounding" is said only of a loss below this share of each start state's value.
+NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True)
+class Stated(Claims):
+    pad: float
+
+    @classmethod
+    def of(cls, model: Abstraction, witness: Witness, found: Findings) -> Self:
+        criterion, stopping = model.criterion, model.stopping()
+        steps = criterion.horizon if isinstance(criterion, Endless) else 1.0
+        steps = float(witness.steps.steps.max()) if witness.steps else steps
+        spread = float(sum(map(np.ptp, witness.bracket)))
+        level = float(np.abs(found.lower).max() + np.abs(found.upper).max())
+        pad = (1e-13 if model.certain else 1e-10) * spread * steps + 1e-12 * level
+
+        def widened(low: Vector, high: Vector) -> tuple[Vector, Vector]:
+            margin = pad + RELATIVE_PAD * np.abs(high - low)
+            if stopping and isinstance(criterion, Total):
+                margin = np.where(stopping.terminal, 0.0, margin)
+            return low - margin, high + margin
+
+        def raised(bound: Bound) -> Bound:
+            if bound.loss_bound is None:
+                return bound
+            return bound.model_copy(
+                update={"loss_bound": bound.loss_bound * (1 + RELATIVE_PAD) + pad}
+            )
+
+        lower, upper = widened(found.lower, found.upper)
+        least = found.least_loss - RELATIVE_PAD * np.abs(found.upper - found.lower) - pad
+        loose = replace(
+            found,
+            lower=lower,
+            upper=upper,
+            loss=found.loss * (1 + RELATIVE_PAD) + pad,
+            least_loss=np.maximum(least, 0.0),
+            bounds=[raised(bound) for bound in found.bounds],
+            learned=found.learned and widened(*found.learned),
+        )
+        return cls(model, loose, pad)
+
+    @property
+    def method(self) -> Method:
+        offered = [(b.loss_bound, b.method) for b in self.found.bounds if b.loss_bound is not None]
+        return min(offered, key=lambda each: each[0])[1]
+
+    @property
+    def optimal(self) -> bool:
+        """Whether the bound is zero up to rounding.
+
+        Rounding grows with the model's largest number, so the bound must also be negligible beside
+        each start state's own value or, where that may be 0, beside the smallest cost.
+        """
+        found, start = self.found, self.model.start_cells
+        if self.loss > 1e-9 * self.optimum_sizes[1] + 50 * self.pad:
+            return False
+        # A large constant in every cost makes all values large, and no choice less important.
+        if (
+            self.trivial is not None
+            and self.trivial > 2 * self.pad
+            and self.loss > 1e-3 * self.trivial
+        ):
+            return False
+        costs = np.abs(self.model.nominal.costs)
+        smallest = costs[(costs > 0) & np.isfinite(costs)]
+        sizes = np.maximum(
+            np.maximum(found.lower, -found.upper), smallest.min() if smallest.size else 1e-300
+        )
+        return bool((found.loss <= NEGLIGIBLE * sizes)[start].all())
+
+    def verdict(self, doubted: bool) -> Verdict:
+        if doubted:
+            return "doubted"
+        beats = self.trivial is None or self.loss < self.trivial * (1 - 1e-5)
+        return "certified" if beats or self.optimal else "uninformative"

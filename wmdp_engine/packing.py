@@ -1,0 +1,72 @@
+"""Writing the files that go with a certificate. `trusted.documents.archive` reads them."""
+
+import io
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.witness import EXACT, PARTS, Witness
+from wmdp_engine.trusted.documents.archive import COLUMNS, RECIPE, WITNESS
+from wmdp_engine.trusted.documents.recipe import Recipe
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import Tables
+
+
+def to_npy(array: Vector) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def witness_arrays(witness: Witness) -> dict[str, Vector]:
+    arrays = {"policy": witness.policy}
+    for field, (_, names) in PARTS.items():
+        arrays |= zip(names, getattr(witness, field) or (), strict=False)
+    inner = witness_arrays(witness.exact) if witness.exact else {}
+    return arrays | {EXACT + name: array for name, array in inner.items()}
+
+
+def to_json(document: Any) -> bytes:
+    return json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def problem_file(problem: Problem, datasets: Mapping[tuple[str, ...], list[str]]) -> bytes:
+    """With defaults filled in, and each table named by the digests of its files."""
+    document = problem.model_dump(mode="json")
+    for path, digests in datasets.items():
+        data = document
+        for field in path:
+            data = data[field]
+        data.update(dataset=digests, columns=None, file=None)
+    return to_json(document)
+
+
+def pack(tables: Tables, recipe: Recipe, witness: Witness) -> dict[str, bytes]:
+    arrays = witness_arrays(witness)
+    files = {f"{WITNESS}{name}.npy": to_npy(array) for name, array in arrays.items()}
+
+    def stored(array: Vector) -> str:
+        # Users' names stay out of paths.
+        name = f"columns/{sum(name.startswith('columns/') for name in files)}.npy"
+        files[name] = to_npy(_narrowed(array))
+        return name
+
+    index = {
+        place: {
+            "columns": {name: stored(column) for name, column in samples.columns.items()},
+            "repeats": None if samples.repeats is None else stored(samples.repeats),
+        }
+        for place, samples in tables.items()
+    }
+    return files | {COLUMNS: to_json(index), RECIPE: to_json(recipe.model_dump())}
+
+
+def _narrowed(array: Vector) -> Vector:
+    """Whole numbers in the smallest type that holds them."""
+    if array.dtype.kind == "U" or not (size := float(np.abs(array).max())) < 2**31:
+        return array
+    narrow = array.astype(np.min_scalar_type(-int(size) - 1))
+    return narrow if np.array_equal(narrow, array) else array

@@ -1,0 +1,29 @@
+"""The numbers that give a certificate its meaning. Changing one needs a new format.
+
+Every other number that shapes a bound is in the Recipe, or is an allowance for rounding.
+"""
+
+# The ladders that α is shared over. They are not in the Recipe, so that not even its signer can
+# pick them after seeing the data.
+BETTING_LADDER = tuple(2.0**k for k in (-20, -17, -14, -12, -10, *range(-8, 5)))
+"""The λ of the intervals that hold at any stopping time."""
+GRID_LADDER = tuple(sorted({round(2 ** (step / 2)) for step in range(25)}))
+"""The numbers of cells on which a log's widest axis may be counted."""
+
+# How a problem is read.
+LISTED_WITHIN = 1e-9
+"""A computed number this near a listed one, as a share of the list's spacing, is that one."""
+RESCALE_WITHIN = 1e-4
+"""Probabilities whose sum is this near 1 stand for the law that they are proportional to."""
+TRIANGLES_CHECKED_UP_TO = 500
+"""With more states than this, `distances` are declared to obey the triangle inequality."""
+
+# What a problem may hold. These may grow, but a stored problem must never come to exceed them.
+MAX_VARIABLES = 8
+MAX_CONTINUOUS_STATES = 4
+MAX_EXPRESSION_LENGTH = 10_000
+MAX_NESTING = 100
+LARGEST_WHOLE = 2**53 - 1
+LARGEST_NUMBER = 1e100
+LARGEST_DISCOUNT = 1 - 1e-9
+MOST_ROUTES_IN_A_ROW = 2**25
