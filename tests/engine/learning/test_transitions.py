@@ -79,7 +79,7 @@ def test_a_rows_band_matches_a_linear_program(seed):
     rng, grid = np.random.default_rng(seed), Grid((Axis.of_edges("x", np.arange(9.0)),))
     hits = rng.multinomial(200, rng.dirichlet(np.full(8, 0.3)), 3) * np.array([[1], [0], [1]])
     row, outcome = np.nonzero(hits)
-    sets = banded_rows(Counts.of(row, outcome, hits[row, outcome], (3, 8)), grid, 0.05)
+    sets = banded_rows(Counts.of(row, outcome, hits[row, outcome], (3, 8)), grid, 0.05, 100)
     v, sums = rng.normal(size=8), np.tri(8)[:-1]
     for found, radius, counts in zip(sets.upper(v, np.arange(3)), sets.radius, hits, strict=True):
         shares = counts.cumsum()[:-1] / 200
