@@ -18,8 +18,9 @@ from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
 from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.known import KnownLaw
-from wmdp_engine.trusted.noise.sampled import takes_few_values
+from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
+from wmdp_engine.trusted.rounding import times
 
 Edges = dict[str, list[float]]
 
@@ -83,10 +84,9 @@ def _dynamics_recipe(
             low, high = next(state.span for state in model.state if state.name == equation.state)
             scale = max(equation.noise_scale, equation.error, 1e-4 * (high - low), 1e-30)
             ridge[equation.state] = (min(scale, 1e50) / 3) ** 2 / len(equation.unknowns)
-    pairs = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
     return Recipe(
         resolution=RESOLUTION,
-        atoms=max(4, int((NOMINAL_ENTRIES / pairs) ** (1 / max(len(noise_groups(model)), 1)))),
+        atoms=_atoms(model, edges),
         edges=edges,
         ranks=ranks,
         bins=bins,
@@ -94,6 +94,39 @@ def _dynamics_recipe(
         ridge=ridge,
         shares=_shares(problem, statements),
     )
+
+
+def binning_errors(model: Dynamics, n: int) -> dict[str, float]:
+    """How far, in W, each noise's nominal law can be from that of n draws, or its known law."""
+    edges, bins = _cells_and_bins(model, _fixed_edges(model, {}), n)
+    atoms, errors = _atoms(model, edges), {}
+    for group in noise_groups(model):
+        kind = kind_of(group, RESOLUTION)
+        for variable in group:
+            name, count, extent = variable.name, bins[variable.name], np.ptp(variable.span)
+            if kind == "known":
+                law = KnownLaw.of(variable)
+                errors[name] = law.block(law.cuts(count, RESOLUTION), atoms, RESOLUTION).distances[
+                    name
+                ]
+                continue
+            if kind == "ranks":
+                # This share at most lies strictly between two ranks. It moves at most its bin's
+                # width, and pulls the ties at the bin's end as far.
+                inside = math.pi / 2 / (count - 1)
+                errors[name] = times(2 * inside, extent) + variable.integer / 2
+            else:
+                errors[name] = float(np.ptp(fixed_bins(variable, count, RESOLUTION), axis=0).max())
+            if variable.continuous and kind != "joint" and atoms <= count:
+                # Bins that share an atom hold at most 2/atoms of all classes' draws together.
+                classes = math.prod(s.count for s in model.state if s.name == variable.given)
+                errors[name] += 2 * classes * extent / atoms
+    return errors
+
+
+def _atoms(model: Dynamics, edges: Edges) -> int:
+    pairs = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
+    return max(4, int((NOMINAL_ENTRIES / pairs) ** (1 / max(len(noise_groups(model)), 1))))
 
 
 def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> Edges:

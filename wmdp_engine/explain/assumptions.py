@@ -5,20 +5,23 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from wmdp_engine.choosing.diagnostics import lipschitz_violation
+from wmdp_engine.choosing.residuals import Residuals
 from wmdp_engine.explain.noise_tests import noise_assumptions
 from wmdp_engine.explain.statements import FALSE_ALARMS, declared, proved, tested
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.criteria import Total
 from wmdp_engine.trusted.documents.certificate import Assumption
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.parts import NoiseVariable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Abstraction, Regularity
-from wmdp_engine.trusted.models.dynamics.build import fits_in
+from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction, fits_in
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.logs.build import logged_cost
 from wmdp_engine.trusted.noise.blocks import given_grid
+from wmdp_engine.trusted.noise.known import KnownLaw
 
 MARKOV = declared("markov_state", "The state holds all of the past that bears on the future.")
 BLIND_CONTROLLER = declared(
@@ -69,24 +72,70 @@ def _dynamics(
         yield proved(
             "lipschitz_constants", "The constants of the formulas follow from the equations."
         )
+    residuals = {}
+    if data is not None and isinstance(built, DynamicsAbstraction):
+        samples, recipe = Samples(data.columns, data.repeats), built.equations.context.recipe
+        for fit in fits.values():
+            _require_explained(model, fit, data.place)
+            if fit.equation.noise:
+                residuals[fit.equation.noise.name] = Residuals(fit, samples, recipe)
+    # Half of the false alarms go to the residuals' tests, of which each has three at most.
+    level = FALSE_ALARMS / 6 / max(len(residuals), 1)
     for noise in model.noise:
-        if noise.distribution:
-            near = f"within {noise.radius:g} of " if noise.radius else ""
-            law = f"{near}the declared '{noise.distribution.name}'"
-            yield declared(
-                f"known_law[{noise.name}]",
-                f"Each step draws '{noise.name}' afresh, from a law that is {law}.",
-            )
+        yield from _known_law(noise, residuals.get(noise.name), level)
+        if noise.name in residuals:
+            yield from _fitted_noise(noise, residuals[noise.name], level)
     if data is None:
         return
     outcomes = {noise.name for noise in model.noise} | {NEXT + state for state in fits}
     yield from _selection(data, outcomes)
-    yield from noise_assumptions(problem, model, data, fits)
+    yield from noise_assumptions(problem, model, data, fits, FALSE_ALARMS / (2 if residuals else 1))
     if fits:
         yield BLIND_CONTROLLER
     for fit in fits.values():
-        _require_explained(model, fit, data.place)
         yield from _parameters(fit)
+
+
+def _known_law(
+    noise: NoiseVariable, residuals: Residuals | None, level: float
+) -> Iterator[Assumption]:
+    if noise.distribution is None:
+        return
+    near, law = f"within {noise.radius:g} of " if noise.radius else "", noise.distribution.name
+    name = f"known_law[{noise.name}]"
+    claim = f"Each step draws '{noise.name}' afresh, from a law that is {near}the declared '{law}'"
+    if residuals:
+        remedy = "Remove the `distribution`, and the noise is learned from the log."
+        yield tested(name, claim, residuals.off_law(level), remedy)
+    else:
+        yield declared(name, f"{claim}.")
+    if not (known := KnownLaw.of(noise)).accuracy.tested:
+        yield declared(
+            f"law_accuracy[{noise.name}]",
+            f"scipy computes the distribution function of '{law}' to within {known.error:.2g}. At "
+            "these parameters that has not been compared with exact values.",
+        )
+
+
+def _fitted_noise(noise: NoiseVariable, residuals: Residuals, level: float) -> Iterator[Assumption]:
+    equation = residuals.fit.equation
+    if noise.tail:
+        yield tested(
+            f"noise_tail[{noise.name}]",
+            f"The declared `tail` of '{noise.name}' holds",
+            residuals.beyond_tail(noise.tail, level),
+            "Declare a heavier `tail`, or look for a term that the equation lacks.",
+        )
+    if equation.unknowns:
+        each = f" at each value of '{noise.given}'" if noise.given else ""
+        mean = "the mean of its `distribution`" if noise.distribution else f"mean 0{each}"
+        scale = equation.noise_scale / abs(equation.gain)
+        yield tested(
+            f"zero_mean[{noise.name}]",
+            f"'{noise.name}' has {mean}, and sub-Gaussian scale {scale:.3g}",
+            residuals.off_centre(level),
+            "Add an unknown offset to the equation, as in a * x + b * u + c + w.",
+        )
 
 
 def _require_explained(model: Dynamics, fit: Fit, place: Callable[[int], str]) -> None:
@@ -106,13 +155,6 @@ def _parameters(fit: Fit) -> Iterator[Assumption]:
     equation = fit.equation
     if not equation.unknowns:
         return
-    if (noise := equation.noise) and not noise.distribution:
-        each = f" at each value of '{noise.given}'" if noise.given else ""
-        scale = equation.noise_scale / abs(equation.gain)
-        yield declared(
-            f"zero_mean[{noise.name}]",
-            f"'{noise.name}' has mean 0{each}, and sub-Gaussian scale {scale:.3g}.",
-        )
     outside = [
         f"the log puts '{unknown.name}' from {low:.4g} to {high:.4g}, outside its range"
         for unknown, (low, high) in zip(equation.unknowns, fit.intervals.values(), strict=True)

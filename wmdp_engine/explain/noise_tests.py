@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import betainc
 
 from wmdp_engine.choosing.diagnostics import drift, serial_dependence
-from wmdp_engine.explain.statements import FALSE_ALARMS, declared, tested
+from wmdp_engine.choosing.residuals import too_far_out, too_spread
+from wmdp_engine.explain.statements import declared, tested
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.certificate import Assumption
@@ -23,18 +24,19 @@ Test = Callable[[NoiseVariable, float], str | None]
 
 
 def noise_assumptions(
-    problem: Problem, model: Dynamics, data: Selection, fits: Mapping[str, Fit]
+    problem: Problem, model: Dynamics, data: Selection, fits: Mapping[str, Fit], false_alarms: float
 ) -> Iterator[Assumption]:
     if not model.sampled_noise:
         return
     samples = Samples(data.columns, data.repeats)
     values = {name: (x.lo + x.hi) / 2 for name, x in noise_draws(model, samples, fits).items()}
+    fitted = [fit.equation.noise for fit in fits.values()]
     # What a model error leaves in a residual may follow any pattern.
     blurred = [fit.equation.noise for fit in fits.values() if fit.equation.error]
     testable = [noise for noise in model.sampled_noise if noise not in blurred]
-    tailed = [noise for noise in testable if noise.tail and not fits]
+    tailed = [noise for noise in testable if noise.tail and noise not in fitted]
     separate = [noise for noise in testable if not noise.given] if model.independent_noise else []
-    level = FALSE_ALARMS / (2 + bool(tailed) + (len(separate) > 1))
+    level = false_alarms / (2 + bool(tailed) + (len(separate) > 1))
 
     def first_finding(among: list[NoiseVariable], test: Test) -> str | None:
         findings = ((noise.name, test(noise, level / len(among))) for noise in among)
@@ -86,21 +88,22 @@ def noise_assumptions(
         looks = "one certificate" if problem.looks == 1 else f"{problem.looks} certificates"
         yield declared(
             "fixed_sample_size",
-            f"The number of samples was not chosen by peeking at more than {looks}.",
+            "The number of samples, and which rows were kept, did not depend on the noise: no "
+            "alarm, control chart or failure ended the run, and its length was not chosen by "
+            f"looking at more than {looks}.",
         )
 
 
 def _beyond_tail(values: Vector, counts: Indices, tail: Tail | None, level: float) -> str | None:
     assert tail is not None
-    n, largest = float(counts.sum()), float(np.abs(values).max())
-    if tail.subgaussian:
-        mean = float(values @ counts) / n
-        if abs(mean) > tail.subgaussian * math.sqrt(2 * math.log(4 / level) / n):
-            return f"the mean is {mean:.4g}, while `subgaussian` declares a mean of 0"
-        limit = tail.subgaussian * math.sqrt(2 * math.log(4 * n / level))
-    else:
-        limit = ((tail.bound or 0) * n / level) ** (1 / (tail.moment or 1))
-    return f"a sample has the size {largest:.4g}, which is too far out" if largest > limit else None
+    n, scale = float(counts.sum()), tail.subgaussian
+    if not scale:
+        return too_far_out(float(np.abs(values).max()), n, tail, level)
+    mean = float(values @ counts) / n
+    if abs(mean) > scale * math.sqrt(2 * math.log(6 / level) / n):
+        return f"the mean is {mean:.4g}, while `subgaussian` declares a mean of 0"
+    spread = too_spread(float(values**2 @ counts), n, scale, level / 3)
+    return spread or too_far_out(float(np.abs(values).max()), n, tail, level / 3)
 
 
 def _going_together(columns: dict[str, Vector], counts: Indices, level: float) -> str | None:

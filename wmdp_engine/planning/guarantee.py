@@ -7,10 +7,11 @@ most the target on the true system, with the problem's confidence. This inverts 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.recipes import RESOLUTION, binning_errors
 from wmdp_engine.planning import radii
 from wmdp_engine.trusted.bounds.formulas import value_slope
 from wmdp_engine.trusted.criteria import Average, Endless
@@ -29,6 +30,8 @@ from wmdp_engine.trusted.rounding import times
 from wmdp_engine.trusted.space.grid import Axis
 
 MOST_SAMPLES = 2**53 - 1
+# With more draws than this, the engine's bins get no finer.
+FINEST_BINS_FROM = 10**14
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Design:
     groups: int = 1
     floor: float = 0.0
     cells: dict[str, int] | None = None
+    cause: str | None = None
+    """Of the floor, with its remedy."""
 
     def draws(self, target: float) -> float:
         low, high = 0, 10**30
@@ -71,7 +76,8 @@ def plan(problem: Problem) -> SampleSize:
     )
     if best is None or draws * best.groups > MOST_SAMPLES:
         answer.reason = (
-            f"no amount of data takes this guarantee below {answer.floor:.3g}; raise the target"
+            f"no amount of data takes this guarantee below {answer.floor:.3g}"
+            + (f", {designs[0].cause}" if designs[0].cause else "; raise the target")
             if best is None
             else f"the guarantee needs over {MOST_SAMPLES:.0e} samples; raise the target"
         ) + ", or certify a pilot sample, whose bounds are far tighter"
@@ -90,7 +96,10 @@ def plan(problem: Problem) -> SampleSize:
         "the target. A pilot sample usually shows that far fewer will do."
     )
     if isinstance(model, Dynamics) and any(s.continuous and not s.cells for s in model.state):
-        answer.detail += " That policy is on the exact states; a certificate adds its grid's part."
+        answer.detail += (
+            " That policy is for the exact states and draws; a certificate adds the part of its "
+            "grid and its bins of noise."
+        )
     return answer
 
 
@@ -114,8 +123,19 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
             times(weight[noise.name], radii.line_radius(noise, 1, 0.5))
         ):
             return Unavailable(f"noise '{noise.name}' needs a range or a `tail`")
-    floor = sum(times(weight[noise.name], noise.radius or 0.0) for noise in model.noise)
-    floor += carry * sum(state.weight * model.model_errors[state.name] for state in model.state)
+    # On the exact states, the plan is for the draws' own law. Otherwise it is for the engine's
+    # policy, which sees the noise through bins, and sees it best with the most draws.
+    exact = any(state.continuous and not state.cells for state in model.state)
+    radii_alone = {noise.name: noise.radius or 0.0 for noise in model.noise}
+
+    @cache
+    def binning(n: int) -> float:
+        errors = radii_alone if exact else binning_errors(model, n)
+        return sum(times(weight[name], error) for name, error in errors.items())
+
+    if math.isinf(binning(FINEST_BINS_FROM)):
+        return Unavailable("the noise is put in bins, whose error has no bound without its range")
+    floor = carry * sum(state.weight * model.model_errors[state.name] for state in model.state)
     if gridded := [state for state in model.state if state.cells]:
         if isinstance(criterion, Average):
             return Unavailable("on declared `cells`, an average-cost guarantee needs the data")
@@ -132,9 +152,15 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
             radii.joint_radius(group, [weight[v.name] for v in group], n, alpha)
             for group in sampled
         )
-        return factor * (floor + sum(each))
+        return factor * (floor + binning(min(int(n) * classes, FINEST_BINS_FROM)) + sum(each))
 
-    return [Design(loss, classes, factor * floor)]
+    cause = None
+    if binning(FINEST_BINS_FROM) > floor + sum(times(weight[n], r) for n, r in radii_alone.items()):
+        cause = (
+            "most of which comes from the bins that the noise is put in; narrow its range, list "
+            "its `values`"
+        )
+    return [Design(loss, classes, factor * (floor + binning(FINEST_BINS_FROM)), cause=cause)]
 
 
 def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavailable:

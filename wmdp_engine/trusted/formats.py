@@ -9,6 +9,7 @@ rested on one fails, and `faults_in` names it.
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
+from wmdp_engine.trusted.documents.parts import Distribution
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.models.pairs import action_grid, state_grid
+from wmdp_engine.trusted.noise.accuracy import Accuracy, accuracy_of
 from wmdp_engine.trusted.noise.whole import noise_groups
 
 FORMAT_1_RESOLUTION = {
@@ -100,12 +103,22 @@ def faults_in(evidence: Evidence) -> Iterator[str]:
             variable.integer and 2**52 < max(map(abs, variable.span)) < np.inf
         ):
             yield f"neighbouring values: two values of '{variable.name}' could be confused"
+    for noise in noises:
+        if (law := noise.distribution) and _inexact(law, noise.span):
+            yield f"inexact law: scipy's '{law.name}' is less accurate than was allowed for"
     for name, edges in evidence.recipe.edges.items():
         if _too_close(edges):
             yield f"lost slope: the cells of '{name}' are too narrow to have distinct centres"
     values = evidence.witness.formulas.values
     if values.size and np.abs(values).min() > 1e3 * np.ptp(values):
         yield "uncentred values: a large constant in the witness could hide a residual"
+
+
+def _inexact(law: Distribution, span: tuple[float, float]) -> bool:
+    try:
+        return replace(accuracy_of(law.name, law.parameters, span), tested=False) != Accuracy()
+    except (TypeError, KeyError, ArithmeticError, ValueError):  # not that law's parameters
+        return False
 
 
 def _too_close(rising: list[float]) -> bool:

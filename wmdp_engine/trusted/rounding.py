@@ -33,6 +33,10 @@ EPSILON = 2.0**-52
 """2u."""
 QUANTUM = 2.0**-40
 """Probabilities are multiples of this, so that their sums and differences are exact."""
+QUANTA = 2**40
+LARGEST = float(np.finfo(np.float64).max)
+EXACT_BELOW = 2.0**53
+"""Whole numbers below this, and their sums and products that stay below it, are exact."""
 LARGEST_COST = 1e150
 LARGEST_WITNESS = 1e250
 """Sums of numbers below these, times any horizon, stay far from overflow."""

@@ -123,4 +123,5 @@ def test_a_plan_that_cannot_be_made_says_why(model, why):
 def test_declared_cells_put_a_floor_under_a_plan():
     plan = plan_of(Heater().problem(4), 0.1)
     assert plan.recommended is None
-    assert plan.floor == pytest.approx(2 * (1 + 0.8 / 0.44 * 1.7) / 0.2**2)
+    binned = math.pi / 199  # the noise's range is 1, and it has 200 ranks
+    assert plan.floor == pytest.approx(2 * (1 + 0.8 / 0.44 * (1.7 + binned)) / 0.2**2)

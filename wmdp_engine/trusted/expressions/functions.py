@@ -14,7 +14,7 @@ from wmdp_engine.trusted.expressions.intervals import Range
 
 def _around(value: Vector, exact: Mask) -> Range:
     """A library's result, widened by its error. An overflow leaves the inner end finite."""
-    finite = np.clip(value, -iv.LARGEST, iv.LARGEST)
+    finite = np.clip(value, -rounding.LARGEST, rounding.LARGEST)
     slack = np.where(
         exact,
         0.0,

@@ -14,9 +14,7 @@ import numpy as np
 from wmdp_engine.trusted import rounding
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.expressions.points import inherit_undefined, undefined_where
-
-LARGEST = float(np.finfo(np.float64).max)
-_EXACT_BELOW = 2.0**53
+from wmdp_engine.trusted.rounding import EXACT_BELOW, LARGEST
 
 
 class Range(NamedTuple):
@@ -99,7 +97,7 @@ def to_integer(function: Callable[[Vector], Vector], a: Range) -> Range:
 
 
 def add(a: Range, b: Range) -> Range:
-    if a.whole + b.whole < _EXACT_BELOW:
+    if a.whole + b.whole < EXACT_BELOW:
         return rising(np.add, a, b, whole=a.whole + b.whole)
     return Range(rounding.sum_down(a.lo, b.lo), rounding.sum_up(a.hi, b.hi))
 
@@ -113,7 +111,7 @@ def multiply(a: Range, b: Range) -> Range:
         a, b = b, a
     whole = a.whole * b.whole
     if a.is_point:
-        if b.is_point and whole < _EXACT_BELOW:
+        if b.is_point and whole < EXACT_BELOW:
             return rising(np.multiply, a, b, whole=whole)
         if b.is_point:
             rounded = rounding.product(a.lo, b.lo)
@@ -128,7 +126,7 @@ def _scale(factor: Vector, b: Range, whole: float) -> Range:
     lo, hi = b.lo, b.hi
     if (flips := factor < 0).any():
         lo, hi = np.where(flips, hi, lo), np.where(flips, lo, hi)
-    if whole < _EXACT_BELOW:
+    if whole < EXACT_BELOW:
         return Range(factor * lo, factor * hi, whole)
     return Range(rounding.product(factor, lo).down(), rounding.product(factor, hi).up())
 
@@ -156,7 +154,7 @@ def periods(a: Range, b: Range) -> Range:
 
 def modulo(a: Range, b: Range) -> Range:
     """a − b·floor(a / b), which lies between 0 and b."""
-    if a.is_point and b.is_point and max(a.whole, b.whole) < _EXACT_BELOW:
+    if a.is_point and b.is_point and max(a.whole, b.whole) < EXACT_BELOW:
         return rising(np.mod, a, b, whole=b.whole)
     direct = subtract(a, multiply(b, periods(a, b)))
     result = Range(

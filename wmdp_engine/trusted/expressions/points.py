@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.conventions import LARGEST_MULTIPLIED_POWER
 from wmdp_engine.trusted.expressions.program import Expression, Step, in_blocks
-
-# Whole exponents up to this size are applied by multiplying, which is exact where it can be.
-LARGEST_MULTIPLIED_POWER = 2**20
 
 
 def evaluate(expression: Expression, env: Mapping[str, Any]) -> Vector:

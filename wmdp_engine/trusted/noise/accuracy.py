@@ -25,6 +25,10 @@ Range = tuple[float, float]
 Rule = Callable[..., float]
 """Takes a law's shape parameters, by scipy's names."""
 
+# Some of scipy's continuous laws integrate their density, to about 10⁻⁸, and its Poisson law is
+# off by 10⁻⁶ at a mean of 10⁸.
+CDF_ERROR = {"continuous": 4e-7, "narrow": 4e-10, "wide": 4e-5}
+WIDEST_NARROW_LAW = 1024
 EVERYWHERE = (-math.inf, math.inf)
 NEGLIGIBLE = 8e-7
 """The estimates below are at least twice the error, so up to this it fits in the allowance."""

@@ -11,10 +11,7 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.parallel import compiled
-from wmdp_engine.trusted.rounding import QUANTUM
-
-_ONE = round(1 / QUANTUM)
-MAX_ROWS = 2**22
+from wmdp_engine.trusted.rounding import QUANTA, QUANTUM
 
 
 class Segments(NamedTuple):
@@ -32,13 +29,13 @@ def segments(rows: int, row: Indices, below: Vector, above: Vector) -> Segments:
     Statement i says that Q(t) is at most its right end for t ≤ below[i], and at least its left
     end for t > above[i]. Levels are multiples of 2⁻⁴⁰, so each row's weights sum to exactly 1.
     """
-    base, every = row.astype(np.int64) * 2 * _ONE, np.arange(rows, dtype=np.int64) * 2 * _ONE
-    ends = np.minimum.accumulate((base + (below * _ONE).astype(np.int64))[::-1])[::-1]
-    starts = np.maximum.accumulate(base + (above * _ONE).astype(np.int64))
-    levels = np.sort(np.concatenate([ends, starts, every, every + _ONE]))
-    inside = (levels[:-1] % (2 * _ONE) < _ONE) & (levels[:-1] < levels[1:])
+    base, every = row.astype(np.int64) * 2 * QUANTA, np.arange(rows, dtype=np.int64) * 2 * QUANTA
+    ends = np.minimum.accumulate((base + (below * QUANTA).astype(np.int64))[::-1])[::-1]
+    starts = np.maximum.accumulate(base + (above * QUANTA).astype(np.int64))
+    levels = np.sort(np.concatenate([ends, starts, every, every + QUANTA]))
+    inside = (levels[:-1] % (2 * QUANTA) < QUANTA) & (levels[:-1] < levels[1:])
     begin, end = levels[:-1][inside], levels[1:][inside]
-    owner, owners = begin // (2 * _ONE), np.append(row, -1)
+    owner, owners = begin // (2 * QUANTA), np.append(row, -1)
     left, right = np.searchsorted(starts, begin, side="right") - 1, np.searchsorted(ends, end)
     return Segments(
         owner,

@@ -7,7 +7,6 @@ the box's radius is √p.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -134,20 +133,13 @@ class Fit:
 
 
 def fit_log(model: Dynamics, samples: Samples, recipe: Recipe, budget: Budget) -> dict[str, Fit]:
-    env = {name: Interval.point(column) for name, column in samples.columns.items()}
     return {
-        equation.state: _fit(equation, env, samples, recipe, budget)
-        for equation in logged_equations(model)
+        each.state: fit_equation(each, samples, recipe, budget) for each in logged_equations(model)
     }
 
 
-def _fit(
-    equation: Equation,
-    env: Mapping[str, Interval],
-    samples: Samples,
-    recipe: Recipe,
-    budget: Budget,
-) -> Fit:
+def fit_equation(equation: Equation, samples: Samples, recipe: Recipe, budget: Budget) -> Fit:
+    env = {name: Interval.point(column) for name, column in samples.columns.items()}
     rest, *features = (
         Interval(*(np.broadcast_to(end, samples.rows) for end in enclose(expression, env)))
         for expression in (equation.rest, *equation.features)
