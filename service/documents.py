@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wmdp_engine.trusted.documents.request import explain, without_twins
+from wmdp_engine.parsing import explain, without_twins
 from wmdp_engine.trusted.errors import ProblemError
 
 Shape = TypeVar("Shape", bound=BaseModel)

@@ -28,9 +28,10 @@ from wmdp.audit_schemas import Series
 from wmdp.schemas import UNENDED, Batch, CertificatePage, Dataset, Decisions, Job, JobPage
 from wmdp_engine.formats.payloads import plain_problem, plain_value, table_bytes
 from wmdp_engine.formats.problem_file import load_document
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
-from wmdp_engine.trusted.documents.request import Problem, parse_problem
+from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
 
 POLL_SECONDS = 0.5

@@ -15,7 +15,7 @@ from service.jobs.queue import QueueFullError
 from service.store.database import UNAVAILABLE, NotFoundError
 from service.store.log import WrongKeyError
 from wmdp.schemas import ErrorBody
-from wmdp_engine.trusted.documents.request import explain
+from wmdp_engine.parsing import explain
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)

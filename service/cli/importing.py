@@ -65,7 +65,7 @@ def import_model(
 ) -> None:
     """Write another tool's model as a problem file and a CSV table."""
     from wmdp_engine.formats import importers
-    from wmdp_engine.trusted.documents.request import parse_problem
+    from wmdp_engine.parsing import parse_problem
 
     given = minimize, reward, until, reach, array or None, lipschitz
     for (option, formats), value in zip(OPTION_FORMATS.items(), given, strict=True):

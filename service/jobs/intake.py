@@ -9,7 +9,7 @@ from typing import Any
 from service.documents import read_json
 from service.store.payloads import Request
 from wmdp.schemas import MAX_BATCH_SIZE
-from wmdp_engine.trusted.documents.request import parse_problem
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 

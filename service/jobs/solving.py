@@ -6,8 +6,8 @@ from itertools import count, takewhile
 
 from service.jobs.children import ask
 from service.store.payloads import Solved
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.documents.policy import Policy
-from wmdp_engine.trusted.documents.request import parse_problem
 from wmdp_engine.trusted.errors import ProblemError
 
 _REPORT_SECONDS = 0.05

@@ -11,8 +11,8 @@ from service.store import certificates, jobs, series
 from service.store.listing import CertificateQuery, JobQuery, Query
 from service.web.rendering import render
 from wmdp.schemas import STATUSES, UNENDED
+from wmdp_engine.parsing import explain
 from wmdp_engine.trusted.documents.certificate import Verdict
-from wmdp_engine.trusted.documents.request import explain
 
 _ROWS = 20
 _FILTERS = [
