@@ -15,6 +15,7 @@ LISTED_WITHIN = 1e-9
 """A computed number this near a listed one, as a share of the list's spacing, is that one."""
 RESCALE_WITHIN = 1e-4
 """Probabilities whose sum is this near 1 stand for the law that they are proportional to."""
+NORMS = {"l1": 1, "l2": 2, "linf": float("inf")}
 LARGEST_MULTIPLIED_POWER = 2**20
 """Whole exponents up to this size are applied by multiplying, which is exact where it can be."""
 TRIANGLES_CHECKED_UP_TO = 500

@@ -8,6 +8,7 @@ rested on one fails, and `faults_in` names it.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from wmdp_engine.trusted.documents.parts import Distribution
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
-from wmdp_engine.trusted.models.pairs import action_grid, state_grid
+from wmdp_engine.trusted.models.pairs import action_grid
 from wmdp_engine.trusted.noise.accuracy import Accuracy, accuracy_of
 from wmdp_engine.trusted.noise.whole import noise_groups
 
@@ -73,7 +74,8 @@ def _upgraded(problem: Problem, recipe: dict[str, Any]) -> dict[str, Any]:
     """With the values that format 1 used."""
     model, atoms = problem.model, 1
     if isinstance(model, Dynamics):
-        pairs = state_grid(model, recipe.get("edges", {})).size * action_grid(model).size
+        cells = (len(recipe["edges"][s.name]) - 1 if s.continuous else s.count for s in model.state)
+        pairs = math.prod(cells) * action_grid(model).size
         atoms = max(4, int((1e7 / pairs) ** (1 / max(len(noise_groups(model)), 1))))
     return recipe | {"resolution": FORMAT_1_RESOLUTION, "atoms": atoms}
 

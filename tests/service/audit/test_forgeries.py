@@ -67,7 +67,7 @@ def test_the_learned_policy_in_place_of_the_supplied_one(forge):
 def test_a_number_that_is_not_finite_anywhere_in_the_witness(forge, name, value):
     files = forge(name).files
     arrays = [f for f in files if f.startswith("witness/") and from_npy(files[f]).dtype.kind == "f"]
-    assert len(arrays) >= 4
+    assert {f"witness/{name}.npy" for name in ("lower", "upper", "values")} <= set(arrays)
     for file in arrays:
         forgery = forge(name)
         forgery.array(file.removesuffix(".npy"), first(value))

@@ -13,10 +13,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.conventions import NORMS
 from wmdp_engine.trusted.rounding import down, largest, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
-
-NORMS = {"l1": 1, "l2": 2, "linf": np.inf}
 
 
 class Metric(Protocol):
