@@ -479,6 +479,14 @@ MORE_PROBLEMS = {
     "steep_values_overlapping": problem(
         STEEP | {"noise": [known("bernoulli", {"p": 0.9})], "next": {"x": "0.3 * x * w"}}, AVERAGE
     ),
+    "steep_values_minorized": problem(
+        STEEP
+        | {
+            "noise": [known("bernoulli", {"p": 0.9}, **whole("w", 1))],
+            "next": {"x": "0.3 * x * w"},
+        },
+        AVERAGE,
+    ),
     "finite_l2": problem(mixing(70) | RADIUS),
     "finite_linf": problem(
         finite(31, 12, 4, coordinates=points(31, 12, 3), metric="linf", **RADIUS)
