@@ -22,7 +22,7 @@ VERIFY_ALONE = """
 import sys
 from pathlib import Path
 
-untrusted = "wmdp_engine.search", "wmdp_engine.choosing.recipes"
+untrusted = "wmdp_engine.search", "wmdp_engine.choosing"
 for name in (*untrusted, "sqlalchemy", "httpx", "fastapi"):
     sys.modules[name] = None  # importing it now raises
 
