@@ -3,13 +3,17 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --quiet --frozen --all-extras
 
+# The checks start many Pythons, and each would compile the same source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check acceptance
 
 demo: $(UV)
 	@$(RUN) python examples/demo.py
 
+# A file's tests stay on one worker, which then sets up the file's fixtures once.
 test: $(UV)
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 check: $(UV)
 	$(UV) lock --check

@@ -1,10 +1,13 @@
 """Each fixture runs on SQLite and, if WMDP_TEST_POSTGRES_URL is set, on PostgreSQL too."""
 
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
 from service.scopes import Scope
 from service.store import api_keys
-from tests.service.harness import POSTGRES_URL, Hold, new_site
+from tests.service.harness import POSTGRES_URL, Hold, Site, new_site
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"] if POSTGRES_URL else ["sqlite"])
@@ -20,32 +23,46 @@ def site(database_kind, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def server(database_kind, tmp_path_factory):
-    """A client of a server with no API keys, which all tests share."""
-    with new_site(tmp_path_factory.mktemp("open"), database_kind) as site:
-        yield site.serve()
+def shared(tmp_path_factory):
+    """Gives `start(site)`, once for each kind of database, however often tests change the kind."""
+    with ExitStack() as sites:
+
+        @cache
+        def once(start, kind):
+            return start(sites.enter_context(new_site(tmp_path_factory.mktemp("shared"), kind)))
+
+        yield once
 
 
 @pytest.fixture(scope="session")
-def guarded(database_kind, tmp_path_factory):
+def server(shared, database_kind):
+    """A client of a server with no API keys, which all tests share."""
+    return shared(Site.serve, database_kind)
+
+
+@pytest.fixture(scope="session")
+def guarded(shared, database_kind):
     """A client, with the admin's key, of a shared server with API keys and small limits.
 
     `guarded.keys` has a key for each scope, named after it.
     """
-    with new_site(tmp_path_factory.mktemp("guarded"), database_kind) as site:
-        with site.database() as database, database.write() as connection:
-            keys = {scope.value: api_keys.create(connection, scope.value, scope) for scope in Scope}
-        server = site.serve(
-            concurrency=1,
-            max_dataset_mb=1,
-            max_request_mb=1,
-            max_queued_jobs=4,
-            job_memory_mb=900,
-            requests_per_second=100,
-        )
-        server.keys = keys
-        server.headers["authorization"] = f"Bearer {keys['admin']}"
-        yield server
+    return shared(serve_guarded, database_kind)
+
+
+def serve_guarded(site):
+    with site.database() as database, database.write() as connection:
+        keys = {scope.value: api_keys.create(connection, scope.value, scope) for scope in Scope}
+    server = site.serve(
+        concurrency=1,
+        max_dataset_mb=1,
+        max_request_mb=1,
+        max_queued_jobs=4,
+        job_memory_mb=900,
+        requests_per_second=100,
+    )
+    server.keys = keys
+    server.headers["authorization"] = f"Bearer {keys['admin']}"
+    return server
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import psutil
@@ -18,9 +17,11 @@ from service.api.examples import PROBLEMS
 from service.settings import Settings
 from service.store import log, schema
 from service.store.tables import certificates
+from tests.service.template import Fork
 
 POSTGRES_URL = os.environ.get("WMDP_TEST_POSTGRES_URL")
-SCRIPTED = [sys.executable, str(Path(__file__).with_name("scripted.py"))]
+# What starts `wmdp`: a quick fork with the scripted engine, or the command itself.
+SCRIPTED = ["a fork of the template"]
 PLAIN = [sys.executable, "-m", "service.cli"]
 
 MACHINE, SHOP, LOG, PLAN = PROBLEMS.values()
@@ -36,7 +37,12 @@ def until(condition, seconds=60):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """It is left in TIME_WAIT: a server may bind it, but for a minute nobody else is given it."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as probe,
+        socket.create_connection(probe.getsockname()),
+    ):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
@@ -45,6 +51,10 @@ class Process:
 
     def __init__(self, command, environment, log):
         self.log = log
+        if command[:1] == SCRIPTED:
+            log.touch()
+            self.popen = Fork(command[1:], environment, log)
+            return
         with log.open("ab") as out:
             self.popen = subprocess.Popen(
                 command, env=environment, stdout=out, stderr=out, start_new_session=True

@@ -1,15 +1,10 @@
-"""The `wmdp` command, with an engine that first does what a problem's `script` label says.
-
-Children import the main module again, so the replacement reaches them.
-"""
+"""An engine that first does what a problem's `script` label says."""
 
 import importlib
 import os
 import signal
 import time
 from pathlib import Path
-
-from service.cli import main
 
 
 def act(labels, progress):
@@ -30,13 +25,13 @@ def act(labels, progress):
             raise ZeroDivisionError("a private detail")
 
 
-def scripted(problem, sources, progress):
-    act(problem.labels, progress)
-    return certify(problem, sources, progress)
-
-
-if __name__ == "__main__":
-    main()
-else:
+def install():
+    """Replace `certify` in this process, and so in all that are forked from it."""
     engine = importlib.import_module("wmdp_engine.certify")
-    certify, engine.certify = engine.certify, scripted
+    certify = engine.certify
+
+    def scripted(problem, sources, progress):
+        act(problem.labels, progress)
+        return certify(problem, sources, progress)
+
+    engine.certify = scripted
