@@ -3,14 +3,13 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --quiet --frozen --all-extras
 
-# The checks start many Pythons, and each would compile the same source again.
-unexport PYTHONDONTWRITEBYTECODE
-
 .PHONY: demo test check acceptance
 
 demo: $(UV)
 	@$(RUN) python examples/demo.py
 
+# The tests start many Pythons, and without bytecode each would compile the same source again.
+test: export PYTHONDONTWRITEBYTECODE =
 # A file's tests stay on one worker, which then sets up the file's fixtures once.
 test: $(UV)
 	$(RUN) pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
@@ -23,8 +22,12 @@ check: $(UV)
 	$(RUN) lint-imports
 	$(RUN) python openapi/update.py --check
 
+# Two checks at a time, each with a server of its own, after the engine has been compiled once.
+acceptance: export OPENBLAS_NUM_THREADS = 1
 acceptance: $(UV)
-	$(RUN) python ../shared/acceptance/run.py
+	$(RUN) python -c 'from wmdp_engine.certify import warm_up; warm_up()'
+	PYTHONPATH=../shared/acceptance $(RUN) python -c 'import run; print(*run.CHECKS)' \
+		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/run.py
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

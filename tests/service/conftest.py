@@ -58,7 +58,6 @@ def serve_guarded(site):
         max_request_mb=1,
         max_queued_jobs=4,
         job_memory_mb=900,
-        requests_per_second=100,
     )
     server.keys = keys
     server.headers["authorization"] = f"Bearer {keys['admin']}"

@@ -52,8 +52,7 @@ class Process:
     def __init__(self, command, environment, log):
         self.log = log
         if command[:1] == SCRIPTED:
-            log.touch()
-            self.popen = Fork(command[1:], environment, log)
+            self.popen = Fork(command[1:], environment, log, log)
             return
         with log.open("ab") as out:
             self.popen = subprocess.Popen(
@@ -157,6 +156,18 @@ class Site:
             text=True,
             timeout=120,
         )
+
+    def forked_command(self, *arguments, **options):
+        """The same, seconds sooner, but with every module already imported."""
+        out, err = (self.folder / f"{secrets.token_hex(4)}.log" for _ in range(2))
+        fork = Fork([*map(str, arguments)], self.environment(**options), out, err)
+        self._cleanup.callback(fork.kill)
+        done = subprocess.CompletedProcess(
+            arguments, fork.wait(120), out.read_text(), err.read_text()
+        )
+        out.unlink()  # it may hold a key, which no file of the site may
+        err.unlink()
+        return done
 
     def database(self):
         """A context manager that gives the Database."""

@@ -29,8 +29,11 @@ _asking = threading.Lock()
 class Fork:
     """`wmdp` with these arguments, and the part of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, arguments, environment, log):
-        self.pid = _ask(arguments=arguments, environment=environment, log=str(log))
+    def __init__(self, arguments, environment, out, err):
+        """Its output is added to the files `out` and `err`."""
+        for file in (out, err):
+            file.touch()
+        self.pid = _ask(arguments=arguments, environment=environment, out=str(out), err=str(err))
         self.returncode = None
 
     def poll(self):
@@ -95,9 +98,9 @@ def _answer_until_forked():
     sys.exit()
 
 
-def _become_wmdp(arguments, environment, log):
-    with Path(os.devnull).open() as nothing, Path(log).open("ab") as out:
-        for stream, number in ((nothing, 0), (out, 1), (out, 2)):
+def _become_wmdp(arguments, environment, out, err):
+    for number, (file, mode) in enumerate(((os.devnull, "r"), (out, "a"), (err, "a"))):
+        with Path(file).open(mode) as stream:
             os.dup2(stream.fileno(), number)
     os.environ.clear()
     os.environ.update(environment)

@@ -88,7 +88,7 @@ def test_with_a_key_any_host_is_served(guarded):
 
 
 def test_with_no_keys_the_server_listens_on_loopback_only(site):
-    done = site.command("serve", "--host", "0.0.0.0", "--port", "0")
+    done = site.forked_command("serve", "--host", "0.0.0.0", "--port", "0")
     assert done.returncode == 2
     assert "wmdp keys create" in done.stderr
 
@@ -125,13 +125,13 @@ def test_keys_are_managed_from_the_command_line_while_the_server_runs(site):
     key = site.command("keys", "create", "plant 7", "--scope", "read").stdout.strip()
     refusal(server.get("/v1/jobs"), 401)
     assert server.get("/v1/jobs", headers=bearing(key)).status_code == 200
-    assert "choose another" in site.command("keys", "create", "plant 7").stderr
+    assert "choose another" in site.forked_command("keys", "create", "plant 7").stderr
 
-    assert site.command("keys", "revoke", "plant 7").returncode == 0
+    assert site.forked_command("keys", "revoke", "plant 7").returncode == 0
     refusal(server.get("/v1/jobs", headers=bearing(key)), 401)
     refusal(server.get("/v1/jobs"), 401)
-    listed = site.command("keys", "list").stdout
+    listed = site.forked_command("keys", "list").stdout
     assert "plant 7" in listed
-    assert site.command("backup", site.folder / "backup").returncode == 0
+    assert site.forked_command("backup", site.folder / "backup").returncode == 0
     everything = b"".join(file.read_bytes() for file in site.folder.rglob("*") if file.is_file())
     assert key.encode() not in everything + listed.encode()

@@ -1,9 +1,12 @@
 import gzip
 import socket
+import time
 
 import pytest
 
-from tests.service.harness import MACHINE, refusal, until
+from service.scopes import Scope
+from service.store import api_keys
+from tests.service.harness import MACHINE, refusal
 
 TOO_MUCH = b"x\n" + b"1\n" * 2**19
 
@@ -46,12 +49,18 @@ def test_a_full_queue_refuses_batches_and_single_jobs_apart(guarded, hold):
     assert guarded.read(f"/v1/batches/{batch['id']}", wait=60)["counts"]["succeeded"] == 4
 
 
-def test_a_key_past_its_rate_is_refused_alone_and_recovers(guarded):
-    def ask():
-        return guarded.get("/v2", headers={"authorization": f"Bearer {guarded.keys['read']}"})
+def test_a_key_past_its_rate_is_refused_alone_and_recovers(site):
+    with site.database() as database, database.write() as connection:
+        hasty, other = (api_keys.create(connection, name, Scope("read")) for name in "ab")
+    # So low a rate that even a busy machine passes it.
+    server = site.serve(concurrency=0, requests_per_second=3)
+
+    def ask(path="/v2", key=hasty):
+        return server.get(path, headers={"authorization": f"Bearer {key}"})
 
     limited = next(reply for reply in (ask() for _ in range(5000)) if reply.status_code != 404)
-    assert "100 requests a second" in refusal(limited, 429)
+    assert "3 requests a second" in refusal(limited, 429)
     assert limited.headers["retry-after"] == "1"
-    assert guarded.get("/v1/jobs").status_code == 200
-    until(lambda: all(ask().status_code == 404 for _ in range(2)))
+    assert ask("/v1/jobs", other).status_code == 200
+    time.sleep(1)
+    assert [ask().status_code for _ in range(2)] == [404, 404]

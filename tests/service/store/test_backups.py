@@ -24,7 +24,7 @@ def test_a_backup_of_a_running_service_restores_into_the_other_kind_of_database(
     kind = "postgres" if POSTGRES_URL and database_kind == "sqlite" else "sqlite"
     with new_site(tmp_path / "restored", kind) as restored:
         assert restored.command("restore", file).returncode == 0
-        assert "signing key" in restored.command("serve").stderr
+        assert "signing key" in restored.forked_command("serve").stderr
         shutil.copy(site.settings.signing_key_path, restored.settings.signing_key_path)
         server = restored.serve()
         assert server.finish(ended["id"]) == ended

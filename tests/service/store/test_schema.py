@@ -17,7 +17,7 @@ def test_the_migrations_make_the_tables_that_the_code_declares(site):
 
 def test_processes_may_migrate_at_once(site):
     with ThreadPoolExecutor() as pool:
-        done = list(pool.map(lambda _: site.command("keys", "list"), range(3)))
+        done = list(pool.map(lambda _: site.forked_command("keys", "list"), range(3)))
     assert [each.returncode for each in done] == [0, 0, 0], done
     with site.database() as database, database.read() as connection:
         assert log.size(connection) == 0
