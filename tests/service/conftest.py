@@ -1,13 +1,22 @@
 """Each fixture runs on SQLite and, if WMDP_TEST_POSTGRES_URL is set, on PostgreSQL too."""
 
+import ssl
 from contextlib import ExitStack
 from functools import cache
+from unittest.mock import patch
 
 import pytest
 
 from service.scopes import Scope
 from service.store import api_keys
 from tests.service.harness import POSTGRES_URL, Hold, Site, new_site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def root_certificates_are_read_once():
+    """Each new HTTP client would read them all, which takes longer than most tests."""
+    with patch.object(ssl, "create_default_context", cache(ssl.create_default_context)):
+        yield
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"] if POSTGRES_URL else ["sqlite"])
