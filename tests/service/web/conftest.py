@@ -10,24 +10,28 @@ WIDTHS = {"desktop": 1280, "phone": 360}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window():
+    """One for all of a file's tests, since a new window takes seconds and a new tab does not."""
     found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
     path = os.environ.get("WMDP_TEST_BROWSER") or next(filter(None, found), None)
     if path is None:
         pytest.skip("no browser: install chromium, or set WMDP_TEST_BROWSER to its path")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        window = playwright.chromium.launch(executable_path=path).new_context()
+        window.new_page()  # or it would close with each test's tab
+        yield window
 
 
 @pytest.fixture
-def page(browser):
+def page(window):
     """The test fails if a script raises, the page's policy blocks anything, or a dialog opens."""
-    page, faults = browser.new_page(), []
+    page, faults = window.new_page(), []
     page.on("pageerror", faults.append)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     yield page
-    page.context.close()
+    page.close()
+    window.clear_cookies()
     assert faults == []
 
 
