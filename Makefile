@@ -28,6 +28,7 @@ acceptance: $(UV)
 	$(RUN) python -c 'from wmdp_engine.certify import warm_up; warm_up()'
 	PYTHONPATH=../shared/acceptance $(RUN) python -c 'import run; print(*run.CHECKS)' \
 		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/run.py
+	$(RUN) python ../shared/acceptance/faults.py false_bounds false_words planned one_import
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

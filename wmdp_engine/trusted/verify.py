@@ -37,10 +37,10 @@ def verify(
             evidence = formats.read(claimed.format, files)
             for name, detail in zip(STEPS, _steps(claimed, evidence, files), strict=True):
                 checks.append(Check(name=name, passed=True, detail=detail))
-    except (MemoryError, ImportError, OSError):
-        raise  # this machine could not check, which says nothing of the certificate
     # Signed files may still hold anything, and whatever they break is a failed check.
     except Exception as error:
+        if isinstance(error, MemoryError | ImportError | OSError) or type(error) is RuntimeError:
+            raise  # this machine could not check, which says nothing of the certificate
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         detail = cause[:500] or type(error).__name__
         for fault in formats.faults_in(evidence) if evidence else ():

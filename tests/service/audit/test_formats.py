@@ -14,13 +14,18 @@ from wmdp_engine.trusted.verify import verify
 # The numbers that define a format or bound a rounding error; all others are tuning.
 FIXED_MODULES = ("conventions", "rounding", "formats", "noise.accuracy")
 FIXED_NAMES = {"FORMAT", "POLICY_FORMAT"}
-# Those that stopped verifying in format 1's own code when one of its constants was halved.
+# Between them, they reach each limit and ladder of the recipe's resolution.
 SENSITIVE = [
     "example_two_rooms",
     "noise_700_values",
     "finite_successor_costs",
     "known_truncated_with_unknowns",
-    "continuous_known_law",
+    "known_discrete_radius",
+    "boxes_merged",
+    "finite_no_metric",
+    "finite_l2",
+    "finite_linf",
+    "paired_many_outcomes",
     "expressions_smooth",
     "paired_wide_steps",
     "finite_reference_transport",
