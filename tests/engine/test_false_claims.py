@@ -188,6 +188,19 @@ def test_a_poor_policy_is_not_called_optimal(start, offset, penalty):
     assert certificate.loss_bound >= 500 and "optimal" not in certificate.summary
 
 
+def test_a_rare_failure_is_not_rounding():
+    model = {
+        "type": "finite",
+        "layout": "state-action-next",
+        "transitions": [[[1 - p, p] for p in (1e-8, 1.5e-8)], [[0, 1]] * 2],
+        "costs": [[0, 0], [1e6, 1e6]],
+        "uncertainty": {"cost_error": 1e-9},
+    }
+    risky = {"policy": {"rule": {"action": "1"}}, "start": [{"state": 0}]}
+    certificate = certify({"criterion": criterion(0.9), "model": model} | risky).certificate
+    assert certificate.loss_bound >= 0.45 and "optimal" not in certificate.summary
+
+
 def fitted(noise, draws, seed=0):
     rng = np.random.default_rng(seed)
     x, u = rng.uniform(-1, 1, 500), rng.choice([0.0, 1.0], 500)
@@ -253,6 +266,9 @@ def test_the_planned_draws_give_the_engines_own_policy_the_planned_loss(given, t
         cost="max(9 * (d - u), u - d)",
     )
     plan = certify(problem | {"task": "plan", "target_loss": target}).plan
+    if target < 1 and not given:
+        assert "cannot guarantee" in plan.detail
+        return
     if target < 1:
         assert plan.recommended is None and "bins" in plan.reason
         return
@@ -262,7 +278,7 @@ def test_the_planned_draws_give_the_engines_own_policy_the_planned_loss(given, t
     u = certify(changed(problem, data={"columns": columns, "repeats": "n"})).policy.act({"day": 0})[
         "u"
     ]
-    assert 2 * (np.maximum(9 * (d - u), u - d).mean() - 0.45) <= plan.floor
+    assert 2 * (np.maximum(9 * (d - u), u - d).mean() - 0.45) <= target
 
 
 def test_an_unknown_criterion_gets_no_number():

@@ -74,7 +74,7 @@ class Stated(Claims):
         each start state's own value or, where that may be 0, beside the smallest cost.
         """
         found, start = self.found, self.model.start_cells
-        if self.loss > 1e-9 * self.optimum_sizes[1] + 50 * self.pad:
+        if self.least_loss > 0 or self.loss > 1e-9 * self.optimum_sizes[1] + 50 * self.pad:
             return False
         # A large constant in every cost makes all values large, and no choice less important.
         if (
@@ -85,9 +85,8 @@ class Stated(Claims):
             return False
         costs = np.abs(self.model.nominal.costs)
         smallest = costs[(costs > 0) & np.isfinite(costs)]
-        sizes = np.maximum(
-            np.maximum(found.lower, -found.upper), smallest.min() if smallest.size else 1e-300
-        )
+        sizes = np.maximum(found.lower, -found.upper)
+        sizes = np.where(sizes > 0, sizes, smallest.min() if smallest.size else 1e-300)
         return bool((found.loss <= NEGLIGIBLE * sizes)[start].all())
 
     def verdict(self, doubted: bool) -> Verdict:

@@ -25,13 +25,25 @@ from wmdp_engine.trusted.models.dynamics.regularity import Slopes, why_irregular
 from wmdp_engine.trusted.models.lipschitz import in_metric
 from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
 from wmdp_engine.trusted.models.pairs import Model, allowed_expression, cost_expression
-from wmdp_engine.trusted.noise.whole import noise_groups
+from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
 from wmdp_engine.trusted.rounding import times
 from wmdp_engine.trusted.space.grid import Axis
 
 MOST_SAMPLES = 2**53 - 1
 # With more draws than this, the engine's bins get no finer.
 FINEST_BINS_FROM = 10**14
+BINS_DOMINATE = (
+    "most of which comes from the bins that the noise is put in; narrow its range, "
+    "list its `values`"
+)
+EXACT_STATES = (
+    "That policy is for the exact states and draws; a certificate adds the part of its grid and "
+    "its bins of noise."
+)
+EXACT_DRAWS = (
+    "That policy is for the exact draws. The engine groups them into bins, whose part this plan "
+    "cannot guarantee; the certificate covers it."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,8 @@ class Design:
     cells: dict[str, int] | None = None
     cause: str | None = None
     """Of the floor, with its remedy."""
+    caveat: str | None = None
+    """How the policy that it is for differs from the engine's."""
 
     def draws(self, target: float) -> float:
         low, high = 0, 10**30
@@ -71,13 +85,14 @@ def plan(problem: Problem) -> SampleSize:
         return answer
     answer.floor = min(design.floor for design in designs)
     open_designs = [(design.draws(target), design) for design in designs if design.floor < target]
+    sure = [each for each in open_designs if not each[1].caveat and each[0] <= MOST_SAMPLES]
     draws, best = min(
-        open_designs, key=lambda each: each[0] * each[1].groups, default=(math.inf, None)
+        sure or open_designs, key=lambda each: each[0] * each[1].groups, default=(math.inf, None)
     )
     if best is None or draws * best.groups > MOST_SAMPLES:
         answer.reason = (
             f"no amount of data takes this guarantee below {answer.floor:.3g}"
-            + (f", {designs[0].cause}" if designs[0].cause else "; raise the target")
+            + (f", {designs[-1].cause}" if designs[-1].cause else "; raise the target")
             if best is None
             else f"the guarantee needs over {MOST_SAMPLES:.0e} samples; raise the target"
         ) + ", or certify a pilot sample, whose bounds are far tighter"
@@ -95,11 +110,8 @@ def plan(problem: Problem) -> SampleSize:
         f"With {int(draws):,} independent draws {what}, the learned model's optimal policy meets "
         "the target. A pilot sample usually shows that far fewer will do."
     )
-    if isinstance(model, Dynamics) and any(s.continuous and not s.cells for s in model.state):
-        answer.detail += (
-            " That policy is for the exact states and draws; a certificate adds the part of its "
-            "grid and its bins of noise."
-        )
+    if best.caveat:
+        answer.detail += f" {best.caveat}"
     return answer
 
 
@@ -123,18 +135,6 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
             times(weight[noise.name], radii.line_radius(noise, 1, 0.5))
         ):
             return Unavailable(f"noise '{noise.name}' needs a range or a `tail`")
-    # On the exact states, the plan is for the draws' own law. Otherwise it is for the engine's
-    # policy, which sees the noise through bins, and sees it best with the most draws.
-    exact = any(state.continuous and not state.cells for state in model.state)
-    radii_alone = {noise.name: noise.radius or 0.0 for noise in model.noise}
-
-    @cache
-    def binning(n: int) -> float:
-        errors = radii_alone if exact else binning_errors(model, n)
-        return sum(times(weight[name], error) for name, error in errors.items())
-
-    if math.isinf(binning(FINEST_BINS_FROM)):
-        return Unavailable("the noise is put in bins, whose error has no bound without its range")
     floor = carry * sum(state.weight * model.model_errors[state.name] for state in model.state)
     if gridded := [state for state in model.state if state.cells]:
         if isinstance(criterion, Average):
@@ -147,20 +147,36 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     classes = int(math.prod(state.count for state in model.state if state.name in given))
     alpha = problem.alpha / len(sampled) / classes
 
-    def loss(n: float) -> float:
-        each = (
-            radii.joint_radius(group, [weight[v.name] for v in group], n, alpha)
-            for group in sampled
-        )
-        return factor * (floor + binning(min(int(n) * classes, FINEST_BINS_FROM)) + sum(each))
+    groups = noise_groups(model)
+    declared = sum(times(weight[noise.name], noise.radius or 0.0) for noise in model.noise)
 
-    cause = None
-    if binning(FINEST_BINS_FROM) > floor + sum(times(weight[n], r) for n, r in radii_alone.items()):
-        cause = (
-            "most of which comes from the bins that the noise is put in; narrow its range, list "
-            "its `values`"
-        )
-    return [Design(loss, classes, factor * (floor + binning(FINEST_BINS_FROM)), cause=cause)]
+    def design(binned: list[str], caveat: str | None) -> Design:
+        """With the error of the engine's bins for these variables."""
+
+        @cache
+        def blur(n: int) -> float:
+            errors = {noise.name: noise.radius or 0.0 for noise in model.noise}
+            if binned:
+                errors |= {name: binning_errors(model, n)[name] for name in binned}
+            return sum(times(weight[name], error) for name, error in errors.items())
+
+        def loss(n: float) -> float:
+            each = (radii.joint_radius(g, [weight[v.name] for v in g], n, alpha) for g in sampled)
+            return factor * (floor + blur(min(int(n) * classes, FINEST_BINS_FROM)) + sum(each))
+
+        least = blur(FINEST_BINS_FROM)
+        cause = BINS_DOMINATE if least > floor + 2 * declared else None
+        return Design(loss, classes, factor * (floor + least), cause=cause, caveat=caveat)
+
+    if any(state.continuous and not state.cells for state in model.state):
+        return [design([], EXACT_STATES)]
+    # Bins that follow the draws' quantiles seldom matter, but their worst case can exceed a target.
+    fixed = [v.name for g in groups if kind_of(g, RESOLUTION) in ("thresholds", "joint") for v in g]
+    designs = [design([noise.name for noise in model.noise], None), design(fixed, EXACT_DRAWS)]
+    bounded = [each for each in designs if math.isfinite(each.floor)]
+    return bounded or Unavailable(
+        "the noise is put in bins, whose error has no bound without its range"
+    )
 
 
 def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavailable:

@@ -105,6 +105,12 @@ def faults_in(evidence: Evidence) -> Iterator[str]:
             variable.integer and 2**52 < max(map(abs, variable.span)) < np.inf
         ):
             yield f"neighbouring values: two values of '{variable.name}' could be confused"
+        if (
+            variable.integer
+            and variable.count > 10**6
+            and list in map(type, model.constants.values())
+        ):
+            yield f"skipped step: a list that '{variable.name}' indexes could pass for a flat one"
     for noise in noises:
         if (law := noise.distribution) and _inexact(law, noise.span):
             yield f"inexact law: scipy's '{law.name}' is less accurate than was allowed for"

@@ -123,5 +123,14 @@ def test_a_plan_that_cannot_be_made_says_why(model, why):
 def test_declared_cells_put_a_floor_under_a_plan():
     plan = plan_of(Heater().problem(4), 0.1)
     assert plan.recommended is None
-    binned = math.pi / 199  # the noise's range is 1, and it has 200 ranks
-    assert plan.floor == pytest.approx(2 * (1 + 0.8 / 0.44 * (1.7 + binned)) / 0.2**2)
+    assert plan.floor == pytest.approx(2 * (1 + 0.8 / 0.44 * 1.7) / 0.2**2)
+
+
+def test_a_plan_covers_the_engines_bins_or_says_that_it_does_not():
+    model = {"noise": [{"name": "w", "min": 0, "max": 1}], "next": {"x": "x"}, "cost": "u * w"}
+    problem = changed(shop(1, discount=0.0).problem([1, 1]), **model)
+    binned, spread = math.pi / 199, 0.5 + math.sqrt(math.log(20) / 2)
+    covered, exact = (plan_of(problem, target) for target in (0.05, 0.02))
+    assert covered.recommended == math.ceil((spread / (0.025 - binned)) ** 2)
+    assert exact.recommended == math.ceil((spread / 0.01) ** 2)
+    assert "bins" not in covered.detail and "cannot guarantee" in exact.detail
