@@ -43,3 +43,8 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time, and workers that collect different names refuse to run."""
+    return argname if isinstance(val, bytes) else None
