@@ -9,6 +9,7 @@ from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import pair_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
+from wmdp_engine.explain.overflow import overflow_warnings
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
@@ -18,13 +19,13 @@ from wmdp_engine.parsing import parse_problem
 from wmdp_engine.planning.guarantee import plan
 from wmdp_engine.planning.pilot import advise
 from wmdp_engine.preflight import preflight
-from wmdp_engine.search.witness import search
-from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.solving import solve, solve_again
+from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.documents.archive import PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
+from wmdp_engine.trusted.documents.samples import DATA, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.warming import warm_up
@@ -66,33 +67,34 @@ def certify(
     report("learning the model", 0.05)
     tables = inputs.tables
     recipe, model = learn(problem, tables)
-    assumptions = assumptions_of(problem, model, inputs.selections.get(DATA))
-    report("searching", 0.1)
-    witness, estimate, learned_estimate, cut_short = proposal = search(model)
-    report("checking", 0.25)
-    claims = Stated.of(model, witness, check(model, witness))
+    assumptions = assumptions_of(problem, recipe, model, inputs.selections.get(DATA))
+    report("searching and checking", 0.1)
+    solved = solve(problem, tables, recipe, model)
 
-    found = claims.found
-    values = values_of(claims, estimate, (found.lower, found.upper))
-    decisions = DecisionTable(model.grid.policy(model.actions, found.table), *values, found.loss)
-    files = pack(tables, recipe, witness) | decisions.to_files()
+    claims, witness, found = solved.claims, solved.witness, solved.claims.found
+    values = values_of(claims, solved.estimate, (found.lower, found.upper))
+    files = (
+        pack(tables, solved.recipe, witness)
+        | DecisionTable(found.policy, *values, found.loss).to_files()
+    )
     files[PROBLEM] = problem_file(problem, inputs.digests)
-    certificate = certificate_of(problem, recipe, proposal, claims, assumptions, inputs.uses, files)
-    logged = isinstance(model, LogAbstraction)
-    importance = pair_importance(model, witness, found.table) if logged else None
-    certificate.warnings = [*warnings_of(problem, model, learned_estimate, importance), *cut_short]
+    certificate = certificate_of(problem, solved, assumptions, inputs.uses, files)
+    importance = None
+    if isinstance(model, LogAbstraction) and isinstance(witness, Witness):
+        importance = pair_importance(model, witness, found.policy.table)
+    certificate.warnings = [
+        *overflow_warnings(problem, claims),
+        *warnings_of(problem, claims.model, solved.learned_estimate, importance),
+        *solved.warnings,
+    ]
 
     if recipe.shares and problem.sample_advice:
 
         def rerun(samples: Samples, done: float) -> Stated:
             report("estimating the sample size", 0.3 + 0.7 * done)
-            return _claims(problem, tables | {DATA: samples})
+            return solve_again(problem, tables | {DATA: samples}, solved)
 
-        certificate.sample_size = advise(problem, tables[DATA], claims, estimate, importance, rerun)
+        certificate.sample_size = advise(
+            problem, tables[DATA], claims, solved.estimate, importance, rerun
+        )
     return Result(certificate, None, files)
-
-
-def _claims(problem: Problem, tables: Tables) -> Stated:
-    _, model = learn(problem, tables)
-    witness = search(model).witness
-    return Stated.of(model, witness, check(model, witness))

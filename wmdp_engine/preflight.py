@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple
 
 from wmdp_engine.choosing import limits
+from wmdp_engine.choosing.plant_sizes import RUNGS, dimensions, options
 from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.dynamics.build import needs_posts
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.finite.kernel import names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import metric_of
@@ -95,7 +97,7 @@ def _check_dynamics(model: Dynamics) -> None:
 
 
 def _size(model: Model) -> Size:
-    actions = math.prod(action.count for action in model.action)
+    actions = math.prod(action.count for action in model.action if not action.ranged)
     cells = math.prod(
         state.cells or 1 if state.continuous else state.count for state in model.state
     )
@@ -106,6 +108,10 @@ def _size(model: Model) -> Size:
     for group in noise_groups(model):
         for variable in group if kind_of(group, RESOLUTION) in ("joint", "thresholds") else ():
             fixed_bins(variable, 2, RESOLUTION)
+    if dimensions(model) or needs_posts(model):
+        ranges = sum(action.ranged for action in model.action)
+        limits.require_rows_fit(cells, actions, options(ranges, RUNGS[ranges][1]))
+        return Size(None if chosen else int(cells), None if ranges else int(actions), None)
     # Integers may share bins, but on too few of them the answer would be useless.
     whole = 64 if len(model.noise) == 1 else 4
     fewest = [v.count if v.values else min(v.count, whole if v.integer else 4) for v in model.noise]

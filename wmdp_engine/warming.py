@@ -6,7 +6,7 @@ from scipy import sparse
 from wmdp_engine.choosing.learn import learn
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.search import nominal
-from wmdp_engine.search.witness import search
+from wmdp_engine.solving import solve
 from wmdp_engine.trusted.documents.samples import DATA, Samples
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
@@ -29,4 +29,10 @@ def warm_up() -> None:
         criterion = {"type": "discounted", "discount": 0.5}
         problem = parse_problem({"model": shared | model, "criterion": criterion})
         tables = {DATA: Samples({name: columns[name] for name in used})}
-        search(learn(problem, tables)[1])
+        solve(problem, tables, *learn(problem, tables))
+    line = {"min": 0, "max": 1}
+    plant = {"state": [{"name": "x", "cells": 2, **line}], "action": [{"name": "u", **line}]}
+    problem = parse_problem(
+        {"model": shared | plant | {"type": "dynamics"}, "criterion": criterion}
+    )
+    solve(problem, {}, *learn(problem, {}))

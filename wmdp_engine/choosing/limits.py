@@ -6,6 +6,7 @@ from wmdp_engine.trusted.models.context import Limits
 MAX_CELLS = 10**7
 MAX_ACTIONS = 10**5
 MAX_PAIRS = 2**22
+MAX_PLANT_ROWS = 6 * 10**6
 MAX_FINITE_PAIRS = 5 * 10**7
 MAX_OUTCOMES = 10**9
 MAX_STORED_OUTCOMES = 10**8
@@ -29,7 +30,16 @@ def require_outcomes_fit(cells: float, actions: float, bins: float, own_bins: fl
             f"the model has {cells:,.0f} cells × {actions:,.0f} actions × {bins:,.0f} bins of "
             f"noise, of which {pairs * own_bins:,.0f} outcomes must be stored; the limits are "
             f"{MAX_OUTCOMES:,} outcomes, {MAX_STORED_OUTCOMES:,} stored and 1,000,000 bins; "
-            f"{_REDUCE}, or fewer noise values"
+            f"{_REDUCE}, or fewer noise `values`"
+        )
+
+
+def require_rows_fit(cells: float, modes: float, segments: int) -> None:
+    """For a plant whose ranges of actions need this many segments at least."""
+    if cells * modes * segments > MAX_PLANT_ROWS or modes > MAX_ACTIONS:
+        raise TooLargeError(
+            f"the model has {cells:,.0f} cells × {modes:,.0f} listed actions, and the limit is "
+            f"{MAX_PLANT_ROWS // segments:,}; {_REDUCE}, or leave `cells` to the engine"
         )
 
 

@@ -1,16 +1,19 @@
 """Choosing a recipe, from the declarations and the number of samples alone."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
+from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
+from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
-from wmdp_engine.trusted.documents.recipe import Recipe, Resolution
+from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe, Resolution
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, EARLIER_POLICY, Samples, Tables
+from wmdp_engine.trusted.expressions import Interval, slope
 from wmdp_engine.trusted.models.dynamics.build import is_log
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import MEAN_COSTS, NEXT_STATES, logged_cost
@@ -30,6 +33,8 @@ OUTCOMES = {0: 2e7, 1: 1.5e6, 2: 1.2e8, 3: 2e8, 4: 2e8}
 CELLS = {1: (200, 1024), 2: (40, 200), 3: (12, 40), 4: (6, 16)}
 MOST_BINS, LEAST_BINS = 200, 8
 NOMINAL_ENTRIES = 1e7
+FIRST_CELLS = {0: 1, 1: 100, 2: 40, 3: 16, 4: 10}
+PLANT_ATOMS = 48
 RESOLUTION = Resolution(
     few_values=1024,
     tail_reach=4.0,
@@ -56,14 +61,52 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
         statements = [NEXT_STATES, MEAN_COSTS] if logged_cost(model) else [NEXT_STATES]
         edges, shares = _log_edges(model, samples.total), _shares(problem, statements)
         return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
-    earlier = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
-    return _dynamics_recipe(problem, model, samples, {a["name"]: a.get("edges") for a in earlier})
+    edges, bins = _cells_and_bins(model, fixed_edges(model, tables), samples.total)
+    return _dynamics_recipe(problem, model, samples, edges, bins, _atoms(model, edges))
+
+
+def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
+    """Its noise is settled here. Its grid is a coarse one, from which the search refines."""
+    samples, most = tables.get(DATA, Samples({})), most_bins(model)
+    wanted = {v.name: _wanted_bins(v, g, samples.total) for g in noise_groups(model) for v in g}
+    # Each of a few values keeps its own bin, unless several noises multiply them.
+    few = [v.name for v in model.noise if v.values or v.count <= (1024 if len(wanted) == 1 else 64)]
+    bins = {name: count if name in few else min(count, most) for name, count in wanted.items()}
+    first = FIRST_CELLS[dimensions(model)]
+    edges = {s.name: even_edges(s, first).tolist() for s in model.state if s.continuous}
+    recipe = _dynamics_recipe(problem, model, samples, edges, bins, PLANT_ATOMS)
+    # A law that was not tested may be one that scipy integrates, slowly.
+    quick = all(KnownLaw.of(each).accuracy.tested for each in model.noise if each.distribution)
+    plant = PlantRecipe(relaxed=_relaxes(model), mean_steps=128 if quick else 1)
+    return recipe.model_copy(update={"plant": plant})
+
+
+def _relaxes(model: Dynamics) -> bool:
+    """Whether slopes over the whole range of the listed actions can tighten the bound."""
+    listed = [action for action in model.action if not action.ranged and action.count > 1]
+    if not (listed and uncertain(model)) or any(
+        action.names or action.count < 3 for action in listed
+    ):
+        return False
+    spans = {
+        v.name: Interval(*map(np.array, v.span))
+        for v in (*model.state, *model.action, *model.noise, *model.unknowns)
+    }
+    expressions = filter(None, [cost_expression(model), *next_expressions(model).values()])
+    smooth = all(
+        np.isfinite(slope(each, spans, action.name)) for each in expressions for action in listed
+    )
+    return smooth and len(listed) + sum(a.ranged for a in model.action) <= MAX_RANGED_ACTIONS
 
 
 def _dynamics_recipe(
-    problem: Problem, model: Dynamics, samples: Samples, earlier: Mapping[str, list[float] | None]
+    problem: Problem,
+    model: Dynamics,
+    samples: Samples,
+    edges: Edges,
+    wanted: dict[str, int],
+    atoms: int,
 ) -> Recipe:
-    edges, wanted = _cells_and_bins(model, _fixed_edges(model, earlier), samples.total)
     ranks, cuts, ridge, statements = {}, {}, {}, []
     bins: dict[str, int] = {}
     for group in noise_groups(model):
@@ -86,7 +129,7 @@ def _dynamics_recipe(
             ridge[equation.state] = (min(scale, 1e50) / 3) ** 2 / len(equation.unknowns)
     return Recipe(
         resolution=RESOLUTION,
-        atoms=_atoms(model, edges),
+        atoms=atoms,
         edges=edges,
         ranks=ranks,
         bins=bins,
@@ -98,7 +141,7 @@ def _dynamics_recipe(
 
 def binning_errors(model: Dynamics, n: int) -> dict[str, float]:
     """How far, in W, each noise's nominal law can be from that of n draws, or its known law."""
-    edges, bins = _cells_and_bins(model, _fixed_edges(model, {}), n)
+    edges, bins = _cells_and_bins(model, fixed_edges(model, {}), n)
     atoms, errors = _atoms(model, edges), {}
     for group in noise_groups(model):
         kind = kind_of(group, RESOLUTION)
@@ -129,9 +172,10 @@ def _atoms(model: Dynamics, edges: Edges) -> int:
     return max(4, int((NOMINAL_ENTRIES / pairs) ** (1 / max(len(noise_groups(model)), 1))))
 
 
-def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> Edges:
+def fixed_edges(model: Dynamics, tables: Tables) -> Edges:
     """The user's `cells`, or those of an earlier policy, on which it is certified most tightly."""
-    edges = {}
+    axes = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
+    earlier, edges = {axis["name"]: axis.get("edges") for axis in axes}, {}
     for state in model.state:
         kept = earlier.get(state.name)
         if state.cells:
@@ -144,7 +188,7 @@ def _fixed_edges(model: Dynamics, earlier: Mapping[str, list[float] | None]) -> 
 def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
     """The cells of the other states and the bins of each noise, within one sweep's budget."""
     free = [state for state in model.state if state.continuous and state.name not in edges]
-    dimensions = sum(state.continuous for state in model.state)
+    axes = dimensions(model)
     fixed = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
     wanted = {v.name: _wanted_bins(v, group, n) for group in noise_groups(model) for v in group}
     # Integers share bins only where one for each would not fit.
@@ -154,11 +198,11 @@ def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[
         for v in model.noise
         if not (v.values or (takes_few_values(v, RESOLUTION) and not crowded))
     ]
-    room = OUTCOMES[dimensions] / fixed / _effort(model, dimensions)
+    room = OUTCOMES[axes] / fixed / _effort(model, axes)
     room /= math.prod(size for name, size in wanted.items() if name not in adjustable)
-    least, most = (each ** len(free) for each in CELLS.get(dimensions, (1, 1)))
+    least, most = (each ** len(free) for each in CELLS.get(axes, (1, 1)))
     if adjustable:
-        if dimensions > 1:
+        if axes > 1:
             # Cells and bins blur alike, so they share what room there is.
             bins = room ** (1 / (len(adjustable) + len(free))) / (2.5 if free else 1)
             bins = bins if free else min(bins, 2 * max(map(len, edges.values())))
@@ -168,18 +212,18 @@ def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[
         wanted |= {name: min(wanted[name], int(bins)) for name in adjustable}
     if free:
         room /= math.prod(wanted[name] for name in adjustable)
-        affordable = room * max(OUTCOMES.values()) / OUTCOMES[dimensions]
+        affordable = room * max(OUTCOMES.values()) / OUTCOMES[axes]
         cells = min(max(room, min(least, affordable)), most, MAX_PAIRS / fixed)
         edges = edges | _even_grid(free, cells)
     return edges, wanted
 
 
-def _effort(model: Dynamics, dimensions: int) -> int:
+def _effort(model: Dynamics, axes: int) -> int:
     """An outcome costs more in a ball, and far more if every joint bin must be stored."""
     noise = {variable.name for variable in model.noise}
     expressions = filter(None, [cost_expression(model), *next_expressions(model).values()])
     joint = not model.independent_noise or any(len(e.names & noise) > 1 for e in expressions)
-    if joint and len(noise) > 1 and dimensions != 1:
+    if joint and len(noise) > 1 and axes != 1:
         return 12
     return 2 if any(variable.radius for variable in model.noise) else 1
 
@@ -220,11 +264,11 @@ def _round_count(most: float) -> int:
 
 
 def _log_edges(model: Transitions, n: int) -> Edges:
-    dimensions, discrete = sum(state.continuous for state in model.state), _discrete_pairs(model)
+    axes, discrete = dimensions(model), _discrete_pairs(model)
     # The power balances the grid's part against the data's, and the factor is measured.
-    factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(dimensions, 1)
-    side = factor * (n / discrete) ** (1 / (dimensions + 2))
-    wanted = side**dimensions
+    factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(axes, 1)
+    side = factor * (n / discrete) ** (1 / (axes + 2))
+    wanted = side**axes
 
     def misfit(edges: Edges) -> float:
         cells = math.prod(len(each) - 1 for each in edges.values())

@@ -13,13 +13,15 @@ from wmdp_engine.trusted.criteria import Total
 from wmdp_engine.trusted.documents.certificate import Assumption
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.parts import NoiseVariable
+from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Abstraction, Regularity
-from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction, fits_in
+from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.logs.build import logged_cost
+from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.noise.blocks import given_grid
 from wmdp_engine.trusted.noise.known import KnownLaw
 
@@ -30,18 +32,18 @@ BLIND_CONTROLLER = declared(
 
 
 def assumptions_of(
-    problem: Problem, built: Abstraction, data: Selection | None
+    problem: Problem, recipe: Recipe, built: Abstraction | Plant, data: Selection | None
 ) -> list[Assumption]:
     """Doubts come first. Data that disprove the model raise a ProblemError."""
     model = problem.model
     if isinstance(model, Finite):
         found = [*_finite(problem, model)]
     elif isinstance(model, Dynamics):
-        found = [MARKOV, *_dynamics(problem, model, built, data)]
+        found = [MARKOV, *_dynamics(problem, model, recipe, built, data)]
     else:
-        assert data is not None
+        assert data is not None and isinstance(built, Abstraction)
         found = [MARKOV, BLIND_CONTROLLER, *_log(model, built, data)]
-    if problem.policy and problem.policy.rule and built.grid.continuous:
+    if problem.policy and problem.policy.rule and built.grid.continuous and built.actions.axes:
         found.append(declared("listed_rule", "The rule gives a listed action at every state."))
     return sorted(found, key=lambda each: each.status != "doubted")
 
@@ -62,7 +64,8 @@ def _finite(problem: Problem, model: Finite) -> Iterator[Assumption]:
 def _dynamics(
     problem: Problem,
     model: Dynamics,
-    built: Abstraction,
+    recipe: Recipe,
+    built: Abstraction | Plant,
     data: Selection | None,
 ) -> Iterator[Assumption]:
     fits = fits_in(built)
@@ -73,8 +76,8 @@ def _dynamics(
             "lipschitz_constants", "The constants of the formulas follow from the equations."
         )
     residuals = {}
-    if data is not None and isinstance(built, DynamicsAbstraction):
-        samples, recipe = Samples(data.columns, data.repeats), built.equations.context.recipe
+    if data is not None:
+        samples = Samples(data.columns, data.repeats)
         for fit in fits.values():
             _require_explained(model, fit, data.place)
             if fit.equation.noise:

@@ -8,11 +8,11 @@ import numpy as np
 
 from wmdp_engine.explain.attribution import grid_share
 from wmdp_engine.explain.comparison import comparison_of
+from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import summary
-from wmdp_engine.search.witness import Proposal
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import (
     Assumption,
@@ -22,9 +22,9 @@ from wmdp_engine.trusted.documents.certificate import (
     FittedParameter,
     Value,
 )
-from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.models.dynamics.build import fits_in
+from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.build import fits_in
 
 ENGINE_VERSION = version("wmdp")
 
@@ -39,14 +39,13 @@ def values_of(
 
 def certificate_of(
     problem: Problem,
-    recipe: Recipe,
-    proposal: Proposal,
-    claims: Stated,
+    solved: Solved,
     assumptions: list[Assumption],
     data: list[DataUse],
     files: dict[str, bytes],
 ) -> Certificate:
     """Without its advice and its warnings."""
+    claims, recipe = solved.claims, solved.recipe
     found, confidence = claims.found, problem.confidence if recipe.shares else 1.0
     verdict = claims.verdict(any(each.status == "doubted" for each in assumptions))
 
@@ -73,9 +72,9 @@ def certificate_of(
         loss_unit=problem.criterion.unit,
         method=claims.method,
         summary=summary(problem, claims, verdict, confidence, assumptions),
-        value=value(proposal.estimate, (found.lower, found.upper)),
-        learned_value=found.learned and value(proposal.learned_estimate, found.learned),
-        bounds=[_with_terms(bound, claims, proposal.witness) for bound in found.bounds],
+        value=value(solved.estimate, (found.lower, found.upper)),
+        learned_value=found.learned and value(solved.learned_estimate, found.learned),
+        bounds=[_with_terms(bound, solved) for bound in found.bounds],
         alpha_shares=recipe.shares,
         assumptions=assumptions,
         parameters=[
@@ -94,13 +93,26 @@ def _padded(intervals: dict[str, tuple[float, float]]) -> dict[str, tuple[float,
     return {name: (a - pads[name], b + pads[name]) for name, (a, b) in intervals.items()}
 
 
-def _with_terms(bound: Bound, claims: Stated, witness: Witness) -> Bound:
-    terms: dict[str, float] = {}
-    if bound.method == "paired" and witness.paired:
+def _with_terms(bound: Bound, solved: Solved) -> Bound:
+    witness, model, share = solved.witness, solved.claims.model, solved.grid_share
+    terms: dict[str, int | float | str | None] = {}
+    if bound.method == "paired" and isinstance(witness, PlantWitness):
+        if witness.slopes is None:
+            return bound.model_copy(update={"reason": solved.no_slopes})
+        terms = {"form": "slopes", "rounds": int(witness.slopes.rounds[0])}
+    elif bound.method == "paired" and isinstance(witness, Witness) and witness.paired:
         terms["pairs"] = witness.paired.couples.size
     elif bound.method == "bracket" and bound.loss_bound is not None:
-        terms["cells"] = claims.model.grid.size
-        if (share := grid_share(claims.model, witness, claims.found.table)) is not None:
+        terms["cells"] = model.grid.size
+        if isinstance(model, Abstraction) and isinstance(witness, Witness):
+            share = grid_share(model, witness, solved.claims.found.policy.table)
+        elif isinstance(witness, PlantWitness) and solved.draft:
+            terms["form"] = "shaped" if witness.shaped.shape.any() else "plain"
+            terms["refinement"] = solved.refinement
+            terms |= {
+                f"bins[{n}]": b.size for b in solved.draft.plant.system.noise.blocks for n in b.bins
+            }
+        if share is not None:
             terms |= {
                 "grid_part": share * bound.loss_bound,
                 "data_part": (1 - share) * bound.loss_bound,

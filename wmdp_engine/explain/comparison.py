@@ -20,11 +20,11 @@ MOST_STATES = {True: 200_000, False: 2000}
 
 
 def comparison_of(claims: Claims) -> Comparison | None:
-    model, reference = claims.model, claims.model.reference()
-    if reference is None:
+    model = claims.model
+    if not isinstance(model, FiniteAbstraction) or (reference := model.truth) is None:
         return None
-    assert isinstance(model, FiniteAbstraction) and model.backups.errors is not None
-    errors, rows = model.backups.errors, np.flatnonzero(model.chosen(claims.found.table))
+    assert model.backups.errors is not None
+    errors, rows = model.backups.errors, np.flatnonzero(model.chosen(claims.found.policy.table))
     chains = [each.nominal.transitions[rows] for each in (model, reference)]
     distance, bound, reason = _invariants(
         chains, float(errors.radius[rows].max()), model.backups.metric

@@ -10,12 +10,12 @@ from typing import Self
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.check import Findings
 from wmdp_engine.trusted.bounds.claims import Claims
-from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.bounds.findings import Findings
+from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.criteria import Endless, Total
 from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
 
 RELATIVE_PAD = 1e-7
 # "Optimal, up to rounding" is said only of a loss below this share of each start state's value.
@@ -27,13 +27,17 @@ class Stated(Claims):
     pad: float
 
     @classmethod
-    def of(cls, model: Abstraction, witness: Witness, found: Findings) -> Self:
-        criterion, stopping = model.criterion, model.stopping()
+    def of(cls, model: Frame, witness: Witness | PlantWitness, found: Findings) -> Self:
+        criterion, stopping, certain = model.criterion, None, False
         steps = criterion.horizon if isinstance(criterion, Endless) else 1.0
-        steps = float(witness.steps.steps.max()) if witness.steps else steps
-        spread = float(sum(map(np.ptp, witness.bracket)))
+        if isinstance(model, Abstraction) and isinstance(witness, Witness):
+            stopping, certain = model.stopping(), model.certain
+            steps = float(witness.steps.steps.max()) if witness.steps else steps
+        spread = float(
+            sum(map(np.ptp, witness.bracket if isinstance(witness, Witness) else witness.shaped))
+        )
         level = float(np.abs(found.lower).max() + np.abs(found.upper).max())
-        pad = (1e-13 if model.certain else 1e-10) * spread * steps + 1e-12 * level
+        pad = (1e-13 if certain else 1e-10) * spread * steps + 1e-12 * level
 
         def widened(low: Vector, high: Vector) -> tuple[Vector, Vector]:
             margin = pad + RELATIVE_PAD * np.abs(high - low)
@@ -83,7 +87,9 @@ class Stated(Claims):
             and self.loss > 1e-3 * self.trivial
         ):
             return False
-        costs = np.abs(self.model.nominal.costs)
+        costs = np.abs(
+            self.model.nominal.costs if isinstance(self.model, Abstraction) else found.upper
+        )
         smallest = costs[(costs > 0) & np.isfinite(costs)]
         sizes = np.maximum(found.lower, -found.upper)
         sizes = np.where(sizes > 0, sizes, smallest.min() if smallest.size else 1e-300)

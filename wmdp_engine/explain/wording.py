@@ -11,7 +11,7 @@ from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.noise.known import KnownLaw
@@ -38,9 +38,12 @@ def summary(
         amount = f"at least {_shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
     step = " per step" if isinstance(claims.model.criterion, Average) else ""
     gap = f"earns {amount} less" if claims.model.maximise else f"costs {amount} more"
-    claim = f"this policy {gap}{step} than the best use of the listed actions."
+    model = problem.model
+    ranged = isinstance(model, Dynamics) and any(action.ranged for action in model.action)
+    rivals = "actions' whole range" if ranged else "listed actions"
+    claim = f"this policy {gap}{step} than the best use of the {rivals}."
     if claims.optimal:
-        claim = "this policy is certified optimal among the listed actions, up to rounding."
+        claim = f"this policy is certified optimal among the {rivals}, up to rounding."
     level = f"With {100 * confidence:.12g}% confidence"
     sentence = f"{level} {claim}" if confidence < 1 else claim.capitalize()
     if verdict == "doubted":
@@ -52,7 +55,7 @@ def summary(
 
 
 def warnings_of(
-    problem: Problem, model: Abstraction, gains: Vector, importance: Vector | None
+    problem: Problem, model: Frame, gains: Vector, importance: Vector | None
 ) -> Iterator[str]:
     """`gains` is the learned policy's cost in the learned model."""
     if isinstance(model, FiniteAbstraction):

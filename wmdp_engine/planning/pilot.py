@@ -22,12 +22,15 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
+from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.noise.sampled import takes_few_values
 
 Rerun = Callable[[Samples, float], Stated]
 """Certifies other data. The number is the share of the work done so far."""
 
 TRIALS = 7
+# With the floor's run, these keep a plant's advice under five times its certificate's cost.
+FEW_TRIALS = 3
 MOST_SAMPLES = 10**12
 NINE_IN_TEN = 1.28
 
@@ -74,10 +77,11 @@ def advise(
                 limit = rerun(population().expected(MOST_SAMPLES), 0.0)
                 advice.floor = 0.0 if limit.optimal else min(level(limit), level(claims))
             trend = _Trend(advice.floor, target, samples.total, level(claims))
-            for trial in range(TRIALS if trend.open else 3):
+            trials = TRIALS if trend.open and not isinstance(claims.model, Plant) else FEW_TRIALS
+            for trial in range(trials):
                 n = trend.next_size() if trend.open else samples.total * 4 ** (trial + 1)
                 n = min(n, MOST_SAMPLES)
-                trend.add(n, level(rerun(population().draw(n, rng), (trial + 1) / (TRIALS + 1))))
+                trend.add(n, level(rerun(population().draw(n, rng), (trial + 1) / (trials + 1))))
     except ProblemError as error:
         advice.reason = f"more data could not be tried: {error.detail}"
         return advice

@@ -8,7 +8,7 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.documents.certificate import Allocation
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 
 MOST_LISTED = 1000
@@ -24,7 +24,7 @@ class Population:
     """How much each count weighs."""
 
     @classmethod
-    def of(cls, samples: Samples, model: Abstraction, rng: np.random.Generator) -> Self:
+    def of(cls, samples: Samples, model: Frame, rng: np.random.Generator) -> Self:
         """A pair that a log never visited borrows steps from other rows with its action."""
         ones = np.ones(samples.rows)
         if not isinstance(model, LogAbstraction):

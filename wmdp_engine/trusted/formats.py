@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.bounds.bracket import require_finite
-from wmdp_engine.trusted.bounds.witness import Witness
+from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
@@ -51,7 +51,7 @@ class Evidence(NamedTuple):
     problem: Problem
     tables: Tables
     recipe: Recipe
-    witness: Witness
+    witness: Witness | PlantWitness
 
 
 def read(format: int, files: Mapping[str, bytes]) -> Evidence:
@@ -64,10 +64,9 @@ def read(format: int, files: Mapping[str, bytes]) -> Evidence:
     if format == 1:
         recipe = _upgraded(problem, recipe)
         arrays = {name: array for name, array in arrays.items() if not name.endswith("estimate")}
-    tables = archive.tables_in(files)
-    return Evidence(
-        format, problem, tables, Recipe.model_validate(recipe), Witness.from_arrays(arrays)
-    )
+    tables, recipe = archive.tables_in(files), Recipe.model_validate(recipe)
+    witness = PlantWitness.from_arrays(arrays) if recipe.plant else Witness.from_arrays(arrays)
+    return Evidence(format, problem, tables, recipe, witness)
 
 
 def _upgraded(problem: Problem, recipe: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +76,7 @@ def _upgraded(problem: Problem, recipe: dict[str, Any]) -> dict[str, Any]:
         cells = (len(recipe["edges"][s.name]) - 1 if s.continuous else s.count for s in model.state)
         pairs = math.prod(cells) * action_grid(model).size
         atoms = max(4, int((1e7 / pairs) ** (1 / max(len(noise_groups(model)), 1))))
-    return recipe | {"resolution": FORMAT_1_RESOLUTION, "atoms": atoms}
+    return recipe | {"resolution": FORMAT_1_RESOLUTION, "atoms": atoms, "plant": None}
 
 
 def reading_of(evidence: Evidence) -> str:
@@ -96,7 +95,11 @@ def reading_of(evidence: Evidence) -> str:
 def faults_in(evidence: Evidence) -> Iterator[str]:
     """The known faults of its format that a certificate may have rested on."""
     model = evidence.problem.model
-    if evidence.format > 1 or isinstance(model, Finite):
+    if (
+        evidence.format > 1
+        or isinstance(model, Finite)
+        or isinstance(evidence.witness, PlantWitness)
+    ):
         return
     noises = model.noise if isinstance(model, Dynamics) else []
     for variable in (*model.state, *model.action, *noises):
@@ -118,7 +121,7 @@ def faults_in(evidence: Evidence) -> Iterator[str]:
         if _too_close(edges):
             yield f"lost slope: the cells of '{name}' are too narrow to have distinct centres"
     values = evidence.witness.formulas.values
-    if values.dtype == np.float64 and values.size and np.abs(values).min() > 1e3 * np.ptp(values):
+    if values.size and np.abs(values).min() > 1e3 * np.ptp(values):
         yield "uncentred values: a large constant in the witness could hide a residual"
 
 

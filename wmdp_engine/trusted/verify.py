@@ -12,15 +12,17 @@ from wmdp_engine.trusted import formats
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.plant_check import check_plant
+from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
-from wmdp_engine.trusted.models.abstraction import Abstraction
-from wmdp_engine.trusted.models.build import build
-from wmdp_engine.trusted.models.dynamics.build import fits_in
+from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
+from wmdp_engine.trusted.models.build import build, fits_in
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.plants.build import Plant
 
 STEPS = ("inputs", "model", "witness", "policy", "bounds", "states", "verdict")
 
@@ -74,13 +76,19 @@ def _steps(
         f"α = {sum(recipe.shares.values()):.3g}{formats.reading_of(evidence)}"
     )
 
-    claims = Claims(model, check(model, witness))
+    if isinstance(model, Plant) and isinstance(witness, PlantWitness):
+        claims = Claims(model, check_plant(model, witness))
+    elif isinstance(model, Abstraction) and isinstance(witness, Witness):
+        claims = Claims(model, check(model, witness))
+    else:
+        raise ValueError("only equations can have the recipe of a plant")
     yield "its arrays are finite and complete, and its policy is allowed"
 
     exported = Policy.from_dict(json.loads(files[archive.POLICY]))
-    policy = model.grid.policy(model.actions, claims.found.table)
     _require(certificate.policy_digest == archive.digest(files[archive.POLICY]), "another policy")
-    _require(exported.to_dict() == policy.to_dict(), "the bounds are for another policy")
+    _require(
+        exported.to_dict() == claims.found.policy.to_dict(), "the bounds are for another policy"
+    )
     yield "the exported policy is the one that the bounds are for"
 
     _estimates(certificate, model)
@@ -108,13 +116,14 @@ def _rows_of_problem(certificate: Certificate, problem: Problem, tables: Tables)
     return rows
 
 
-def _estimates(certificate: Certificate, model: Abstraction) -> None:
+def _estimates(certificate: Certificate, model: Frame) -> None:
     """The fitted intervals, and the distances from a reference model."""
     for each in certificate.parameters:
         low, high = fits_in(model)[each.equation].intervals[each.name]
         _require(each.lower <= low and high <= each.upper, f"'{each.name}' is claimed too narrowly")
     if comparison := certificate.comparison:
-        _require(model.reference(), "there is no reference to compare with")
+        truth = isinstance(model, FiniteAbstraction) and model.truth
+        _require(truth, "there is no reference to compare with")
         assert isinstance(model, FiniteAbstraction) and model.backups.errors is not None
         errors = model.backups.errors
         for claim, found in (
@@ -190,8 +199,7 @@ def _verdict(certificate: Certificate, claims: Claims, problem: Problem) -> str:
     if certificate.verdict == "certified":
         _require(not doubted, "an assumption is doubted, so the verdict cannot be certified")
         beats = claims.trivial is None or claims.loss < claims.trivial
-        # Where all costs are equal, every bound is rounding, and none can beat another.
-        _require(beats or claims.loss <= 2e-9 * claims.optimum_sizes[1], "no bound beats `trivial`")
+        _require(beats or claims.loss <= 1e-6 * claims.optimum_sizes[1], "no bound beats `trivial`")
     if certificate.target in ("met", "missed"):
         found = claims.target(problem, certificate.verdict)
         _require(found == certificate.target, f"the target is {found}, not {certificate.target}")

@@ -7,16 +7,16 @@ from typing import Literal
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.check import Findings
+from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.documents.certificate import Verdict
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.rounding import up
 
 
 @dataclass(frozen=True)
 class Claims:
-    model: Abstraction
+    model: Frame
     found: Findings
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The Wasserstein formulas, `regular` and `measured`, and the `trivial` bound.
+"""The Wasserstein formulas, `regular` and `measured`.
 
 They follow Zhou, Song and Yüksel (arXiv:2410.14116), with explicit constants. e bounds the cost
 error plus the solver's residual, D the distance between the kernels, L the slope of the true
@@ -16,10 +16,10 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.bounds.bracket import require_vector
-from wmdp_engine.trusted.criteria import Endless
+from wmdp_engine.trusted.criteria import Criterion, Endless
 from wmdp_engine.trusted.documents.certificate import Bound, Method
-from wmdp_engine.trusted.errors import Unavailable
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.errors import Unavailable, WitnessError
+from wmdp_engine.trusted.models.abstraction import Regularity
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.rounding import backup_error, largest, times, up, well_down
 
@@ -31,15 +31,6 @@ class FormulaWitness(NamedTuple):
 
 def unavailable(method: Method, reason: str) -> Bound:
     return Bound(method=method, loss_bound=None, reason=reason)
-
-
-def trivial_bound(model: Abstraction) -> Bound:
-    """No policy is better or worse than the range of one step's cost allows."""
-    if not isinstance(model.criterion, Endless):
-        return unavailable("trivial", "total cost has no range")
-    low, high = model.cost_range
-    loss = up((high - low) * model.criterion.horizon)
-    return Bound(method="trivial", loss_bound=loss, terms={"cost_range": high - low})
 
 
 def value_slope(
@@ -59,17 +50,24 @@ def value_slope(
     return up(cost_constant / (1 - contraction))
 
 
-def formula_bounds(model: Abstraction, witness: FormulaWitness, certified: Mask) -> list[Bound]:
-    require_vector(witness.values, model.grid.size)
-    regularity, criterion = model.regularity, model.criterion
+def formula_bounds(
+    criterion: Criterion,
+    regularity: Regularity | Unavailable,
+    witness: FormulaWitness | None,
+    certified: Mask,
+) -> list[Bound]:
+    if witness:
+        require_vector(witness.values, len(certified))
     if not isinstance(criterion, Endless):
         return _neither("the formulas are for discounted and average cost")
     if isinstance(regularity, Unavailable):
         return _neither(regularity.reason)
+    if witness is None:
+        raise WitnessError("the witness lacks the learned values")
     # A constant in v̂ has no slope, but would magnify what each rounded row lacks of 1.
     values = witness.values - (witness.values.max() + witness.values.min()) / 2
     beta, horizon, distance = criterion.beta, up(criterion.horizon), regularity.kernel_distance
-    residual = _residual(model.nominal, beta, values, certified)
+    residual = _residual(regularity.nominal, beta, values, certified)
     error = regularity.cost_error + residual
     # Where the kernel is exact, no slope enters.
     measured_slope = largest([regularity.metric.lipschitz(values)]) if distance else 0.0
@@ -95,7 +93,7 @@ def formula_bounds(model: Abstraction, witness: FormulaWitness, certified: Mask)
     # How often the learned model lets an error add up before it is forgotten.
     memory = horizon
     if beta == 1 and distance:
-        terms["minorization"] = overlap = minorization(model.nominal)
+        terms["minorization"] = overlap = minorization(regularity.nominal)
         memory = 1 / overlap if overlap > 0 else math.inf
         terms |= {"bias_error_span": regular * memory} if overlap > 0 else {}
     if measured_slope > slope and math.isinf(memory):

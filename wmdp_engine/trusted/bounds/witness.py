@@ -2,29 +2,35 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.bounds.bracket import BracketWitness, StepsWitness
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness
 from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.bounds.shaped import ShapedWitness
+from wmdp_engine.trusted.bounds.slopes import SlopesWitness
 from wmdp_engine.trusted.bounds.supplied import SuppliedWitness
 from wmdp_engine.trusted.errors import WitnessError
 
 EXACT = "exact_"
-# Each part's type, and the names under which a bundle holds its arrays.
-PARTS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
-    "bracket": (BracketWitness, ("lower", "upper")),
-    "formulas": (FormulaWitness, ("values",)),
-    "steps": (StepsWitness, ("steps",)),
-    "paired": (PairedWitness, ("pairs", "pair_values")),
-    "supplied": (SuppliedWitness, ("supplied_lower", "learned_upper")),
-    "rival": (PairedWitness, ("rival_pairs", "rival_values")),
-}
+Parts = dict[str, tuple[Callable[..., Any], tuple[str, ...]]]
+"""Each part's type, and the names under which a bundle holds its arrays."""
 
 
 @dataclass
 class Witness:
+    """For an Abstraction."""
+
+    PARTS: ClassVar[Parts] = {
+        "bracket": (BracketWitness, ("lower", "upper")),
+        "formulas": (FormulaWitness, ("values",)),
+        "steps": (StepsWitness, ("steps",)),
+        "paired": (PairedWitness, ("pairs", "pair_values")),
+        "supplied": (SuppliedWitness, ("supplied_lower", "learned_upper")),
+        "rival": (PairedWitness, ("rival_pairs", "rival_values")),
+    }
+
     policy: Indices
     """The learned policy. It is the certified one, unless the problem supplies another."""
     bracket: BracketWitness
@@ -41,12 +47,55 @@ class Witness:
     def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
         own = {name: array for name, array in arrays.items() if not name.startswith(EXACT)}
         inner = {name.removeprefix(EXACT): arrays[name] for name in arrays.keys() - own.keys()}
-        parts = {
-            field: kind(*(own.pop(name) for name in names))
-            for field, (kind, names) in PARTS.items()
-            if own.keys() & names
-        }
-        policy = own.pop("policy")
-        if own:
-            raise WitnessError(f"no bound reads the witness's `{min(own)}`")
-        return cls(policy, **parts, exact=cls.from_arrays(inner) if inner else None)
+        return cls(**_parts(cls.PARTS, own), exact=cls.from_arrays(inner) if inner else None)
+
+
+class SegmentsWitness(NamedTuple):
+    centres: Vector
+    offsets: Vector
+
+
+class RivalsWitness(NamedTuple):
+    upper: Vector
+    """For the upper evaluation of what the other listed actions might save."""
+
+
+@dataclass
+class PlantWitness:
+    """For a Plant."""
+
+    PARTS: ClassVar[Parts] = {
+        "segments": (SegmentsWitness, ("centres", "offsets")),
+        "shaped": (ShapedWitness, ("shape", "lower", "upper")),
+        "supplied": (ShapedWitness, ("supplied_shape", "supplied_lower", "supplied_upper")),
+        "rivals": (RivalsWitness, ("rivals_upper",)),
+        "slopes": (
+            SlopesWitness,
+            ("slope_centres", "slope_offsets", "feedbacks", "rounds", "slope_upper"),
+        ),
+        "formulas": (FormulaWitness, ("values",)),
+    }
+
+    policy: Indices
+    """The learned policy's mode in each cell. It takes that mode's centres."""
+    segments: SegmentsWitness
+    shaped: ShapedWitness
+    """`lower` is for the optimum, and `upper` for the learned policy."""
+    supplied: ShapedWitness | None = None
+    rivals: RivalsWitness | None = None
+    slopes: SlopesWitness | None = None
+    formulas: FormulaWitness | None = None
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
+        return cls(**_parts(cls.PARTS, dict(arrays)))
+
+
+def _parts(parts: Parts, arrays: dict[str, Vector]) -> dict[str, Any]:
+    found: dict[str, Any] = {"policy": arrays.pop("policy")}
+    for field, (kind, names) in parts.items():
+        if arrays.keys() & names:
+            found[field] = kind(*(arrays.pop(name) for name in names))
+    if arrays:
+        raise WitnessError(f"no bound reads the witness's `{min(arrays)}`")
+    return found

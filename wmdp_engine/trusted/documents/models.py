@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_VARIABLES
+from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_RANGED_ACTIONS, MAX_VARIABLES
 from wmdp_engine.trusted.documents.parts import (
     ActionVariable,
     Constants,
@@ -22,6 +22,8 @@ from wmdp_engine.trusted.documents.parts import (
     Strict,
     Variable,
 )
+
+NO_ACTION = ActionVariable(name="none", values=[0])
 
 Payoffs = list[list[Number | list[Number | None] | None]]
 PerPair = NonNegative | list[list[NonNegative | None]]
@@ -87,11 +89,17 @@ class Finite(FiniteKernel):
 
 class _Variables(Strict):
     state: Annotated[list[StateVariable], Field(min_length=1, max_length=MAX_VARIABLES)]
-    action: Annotated[list[ActionVariable], Field(min_length=1, max_length=MAX_VARIABLES)]
+    action: Annotated[list[ActionVariable], Field(max_length=MAX_VARIABLES)] = [NO_ACTION]
+    """Leave it out for a plant with no input."""
     allowed: Formula | None = None
     """Which actions a state allows."""
     constants: Constants = {}
     data: Data | None = None
+
+    @field_validator("action")
+    @classmethod
+    def _at_least_none(cls, actions: list[ActionVariable]) -> list[ActionVariable]:
+        return actions or [NO_ACTION]
 
     def _check_variables(self, others: Sequence[Variable] = ()) -> None:
         self._exactly_one("cost", "reward")
@@ -110,8 +118,8 @@ class Dynamics(_Variables):
 
     type: Literal["dynamics"]
     noise: Annotated[list[NoiseVariable], Field(max_length=MAX_VARIABLES)] = []
-    next: dict[Name, Formula]
-    """State name → its next value, which saturates at the variable's range."""
+    next: dict[Name, Formula] = {}
+    """State name → its next value. A state that is left out keeps its value."""
     cost: Formula | None = None
     reward: Formula | None = None
     independent_noise: Flag = False
@@ -124,9 +132,12 @@ class Dynamics(_Variables):
     def _complete(self) -> Self:
         self._check_variables([*self.noise, *self.unknowns])
         states = {variable.name: variable for variable in self.state}
-        if set(self.next) != set(states):
-            odd = sorted(set(self.next) ^ set(states))[0]
-            raise ValueError(f"`next` needs one entry for each state variable; see '{odd}'")
+        if odd := set(self.next) - set(states):
+            raise ValueError(f"`next` has '{min(odd)}', which is not a state variable")
+        if sum(action.ranged for action in self.action) > MAX_RANGED_ACTIONS:
+            raise ValueError(
+                f"at most {MAX_RANGED_ACTIONS} actions may take any value; give the others `points`"
+            )
         for noise in self.noise:
             if noise.given and (noise.given not in states or states[noise.given].continuous):
                 raise ValueError(f"`given` of '{noise.name}' must name a discrete state variable")
@@ -192,6 +203,14 @@ class Transitions(_Variables):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self._check_variables()
+        for action in self.action:
+            if action.ranged:
+                raise ValueError(
+                    f"in a log, action '{action.name}' needs `points`, `values` or `integer`"
+                )
+        for state in self.state:
+            if state.outside == "wrap":
+                raise ValueError(f"'{state.name}' can `wrap` only in a `dynamics` model")
         if self.lipschitz is None and any(variable.continuous for variable in self.state):
             raise ValueError(
                 'a log of continuous states needs `lipschitz`: {"cost": K_c, "kernel": K_T}'

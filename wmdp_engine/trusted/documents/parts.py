@@ -145,25 +145,31 @@ class StateVariable(Variable):
     """For a continuous state: how many equal cells. By default the engine chooses."""
     weight: Annotated[float, Field(strict=True, ge=1e-30, le=1e30)] = 1.0
     """Its weight in the ℓ1 metric."""
+    outside: Literal["saturate", "wrap"] | None = None
+    """What a next value beyond the range does. Left out, it saturates, with a warning."""
 
     @model_validator(mode="after")
     def _cells_are_continuous(self) -> Self:
         if self.cells is not None and not self.continuous:
             raise ValueError(f"'{self.name}' is discrete, so remove its `cells`")
+        if self.outside == "wrap" and not self.continuous:
+            raise ValueError(f"'{self.name}' is discrete, so wrap it with mod() in `next`")
         return self
 
 
 class ActionVariable(Variable):
     points: Annotated[int, Field(strict=True, ge=2, le=10**6)] | None = None
-    """For a continuous action: how many evenly spaced values are listed."""
+    """Lists this many evenly spaced values. Without it, a continuous action takes any value."""
 
     @model_validator(mode="after")
-    def _is_listed(self) -> Self:
-        if self.continuous and self.points is None:
-            raise ValueError(f"action '{self.name}' needs `points`, `values` or `integer`")
+    def _points_are_continuous(self) -> Self:
         if not self.continuous and self.points is not None:
             raise ValueError(f"action '{self.name}' is discrete, so remove its `points`")
         return self
+
+    @property
+    def ranged(self) -> bool:
+        return self.continuous and self.points is None
 
     @property
     def count(self) -> float:

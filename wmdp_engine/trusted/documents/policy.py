@@ -28,7 +28,8 @@ class Policy:
     """An action for each cell of a grid.
 
     Each axis has a `name` and either `edges` or `values`. A cell owns its lower edge, and the
-    last one both. `table` indexes `actions`, and the last axis varies fastest.
+    last one both. An axis with `wrap` is an angle. `table` indexes `actions`, and the last axis
+    varies fastest.
 
     >>> heater = Policy([{"name": "x", "edges": [0, 1, 2]}], [{"u": "on"}, {"u": "off"}], [0, 1])
     >>> heater.act({"x": 1.0})
@@ -135,11 +136,13 @@ class _Cells:
         if edges.ndim != 1 or edges.size < 2 or not np.all(np.diff(edges) >= 0):
             raise ProblemError(f"the `edges` of '{self.name}' must be two or more rising numbers")
         self.edges: list[float] = edges.tolist()
-        self.size = edges.size - 1
+        self.size, self.wraps = edges.size - 1, bool(axis.get("wrap"))
 
     def locate(self, value: Any, clip: bool) -> tuple[int, bool]:
         number = value if type(value) is float else _as_float(value)
         low, high = self.edges[0], self.edges[-1]
+        if self.wraps and math.isfinite(number) and not low <= number <= high:
+            number = min(low + (number - low) % (high - low), high)
         if low <= number <= high:
             return bisect_right(self.edges, number, 0, self.size) - 1, False
         if math.isnan(number):

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from wmdp_engine.trusted.documents.parts import Number, Positive, Strict, Whole
+from wmdp_engine.trusted.documents.parts import Flag, Number, Positive, Strict, Whole
 from wmdp_engine.trusted.errors import ProblemError
 
 Count = Annotated[int, Field(strict=True, ge=1, le=2**30)]
@@ -47,8 +47,22 @@ class Resolution(Strict):
     """The λ that a ball tries, on states and on bins of noise, as shares of the steepest slope."""
 
 
+class PlantRecipe(Strict):
+    """For equations that are bounded through their post-decision values."""
+
+    posts: dict[str, list[Number]] = {}
+    """The inner cell edges of each continuous post-decision value, by its number."""
+    relaxed: Flag = False
+    """Whether listed numeric actions are also compared with their whole range."""
+    mean_steps: Count = 1
+    """A known law's mean in each bin is bounded on this many steps."""
+    formulas: Flag = False
+    """Whether the nominal model is built, for `measured` and `regular`."""
+
+
 class Recipe(Strict):
     resolution: Resolution
+    plant: PlantRecipe | None = None
     atoms: Count = 1
     """At most how many points stand for each continuous noise in the nominal model."""
     edges: dict[str, list[Number]] = {}

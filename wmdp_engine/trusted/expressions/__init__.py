@@ -5,7 +5,7 @@ from wmdp_engine.trusted.expressions.enclosure import Env, Interval, enclose
 from wmdp_engine.trusted.expressions.linear import linear_form
 from wmdp_engine.trusted.expressions.points import evaluate
 from wmdp_engine.trusted.expressions.program import Expression
-from wmdp_engine.trusted.expressions.slopes import slope
+from wmdp_engine.trusted.expressions.slopes import gradient, slope
 from wmdp_engine.trusted.expressions.syntax import parse
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "bind",
     "enclose",
     "evaluate",
+    "gradient",
     "linear_form",
     "parse",
     "slope",

@@ -6,7 +6,7 @@ held anywhere in theirs. A step that can jump has the whole line.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,24 +32,41 @@ def slope(expression: Expression, env: Mapping[str, Interval], name: str) -> Vec
 
     It is ∞ where the expression can jump, or is undefined throughout the box.
     """
+    low, high = gradient(expression, env, [name])[1][0]
+    return np.asarray(np.maximum(-low, high))
+
+
+def gradient(
+    expression: Expression, env: Mapping[str, Interval], names: Sequence[str]
+) -> tuple[Interval, list[Interval]]:
+    """The value over each closed box, and the difference quotients in each of these names."""
+    used = [name for name in names if name in expression.names]
 
     def compute(block: dict[str, list[Vector]]) -> list[Vector]:
-        def apply(step: Step, args: list[_Sloped]) -> _Sloped:
+        def apply(step: Step, args: list[tuple[Range, list[Range]]]) -> tuple[Range, list[Range]]:
             if step.op == "name":
-                return _Sloped(
-                    iv.between(*block[step.value]), _ONE if step.value == name else _ZERO
-                )
-            value = enclose_step(step, [arg.value for arg in args])
-            if all(arg.slope is _ZERO for arg in args):
-                return _Sloped(value, _ZERO)
-            found = _slope_of(step.op, value, args)
-            # A slope that could not be found must not pass for an undefined branch.
-            return _Sloped(value, _unless(np.isnan(found.lo) | np.isnan(found.hi), found))
+                return iv.between(*block[step.value]), [
+                    _ONE if step.value == n else _ZERO for n in used
+                ]
+            value, slopes = enclose_step(step, [arg[0] for arg in args]), []
+            for index in range(len(used)):
+                sloped = [_Sloped(each, own[index]) for each, own in args]
+                if all(arg.slope is _ZERO for arg in sloped):
+                    slopes.append(_ZERO)
+                    continue
+                found = _slope_of(step.op, value, sloped)
+                # A slope that could not be found must not pass for an undefined branch.
+                slopes.append(_unless(np.isnan(found.lo) | np.isnan(found.hi), found))
+            return value, slopes
 
-        result = expression.run(apply)
-        return [np.where(np.isnan(result.value.lo), np.inf, iv.absolute(result.slope).hi)]
+        value, slopes = expression.run(apply)
+        ranges = [value, *(_unless(np.isnan(value.lo), each) for each in slopes)]
+        return [end for each in ranges for end in (each.lo, each.hi)]
 
-    return in_blocks(compute, {used: env[used] for used in expression.names})[0]
+    ends = in_blocks(compute, {name: env[name] for name in expression.names})
+    value, *found = (Interval(*ends[at : at + 2]) for at in range(0, len(ends), 2))
+    flat, slopes = Interval.point(0.0), dict(zip(used, found, strict=True))
+    return value, [slopes.get(name, flat) for name in names]
 
 
 def _slope_of(op: str, value: Range, args: list[_Sloped]) -> Range:

@@ -41,6 +41,7 @@ class Regularity:
     It holds for the nominal rows once each is rescaled to sum to 1.
     """
 
+    nominal: FiniteModel
     metric: Metric
     cost_error: float
     kernel_distance: float
@@ -87,23 +88,34 @@ class Supplied(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abstraction:
-    """Each kind of model is a subclass, and overrides what more it can offer."""
+class Frame:
+    """What a certificate is about."""
 
     criterion: Criterion
     grid: Grid
     actions: Grid
+    """Those that are listed."""
+    maximise: bool
+    """The user gave rewards, which are held negated."""
+    start: Indices | None = None
+
+    @property
+    def start_cells(self) -> Indices:
+        return np.arange(self.grid.size) if self.start is None else self.start
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abstraction(Frame):
+    """Each kind of model is a subclass, and overrides what more it can offer."""
+
     backups: Backups
     allowed_everywhere: Mask
     allowed_somewhere: Mask
     """Cells × actions: what every state of the cell allows, and what some state may."""
     cost_range: tuple[float, float]
-    maximise: bool
-    """The user gave rewards, which are held negated."""
     nominal: FiniteModel
     """The learned model. Only the formulas rest on it."""
     regularity: Regularity | Unavailable
-    start: Indices | None = None
     supplied: Supplied | None = None
 
     def coupling(self) -> Coupling | Unavailable:
@@ -120,10 +132,6 @@ class Abstraction:
     def certain(self) -> bool:
         """Whether the nominal model is the truth."""
         return False
-
-    @property
-    def start_cells(self) -> Indices:
-        return np.arange(self.grid.size) if self.start is None else self.start
 
     def chosen(self, policy: Indices) -> Mask:
         """A policy as a mask of cells × actions."""

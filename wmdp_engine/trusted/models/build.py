@@ -1,19 +1,24 @@
 """From a problem, its parsed data and a recipe to an abstraction. Nothing is chosen here."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.recipe import Budget, Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
 from wmdp_engine.trusted.models.context import Context, Limits
-from wmdp_engine.trusted.models.dynamics.build import build_dynamics
+from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction, build_dynamics
+from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.finite.build import build_finite
 from wmdp_engine.trusted.models.logs.build import build_transitions
+from wmdp_engine.trusted.models.plants.build import Plant, System
+from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.models.supplied import supplied_policy
 
 
@@ -23,19 +28,46 @@ def build(
     recipe: Recipe,
     limits: Limits | None = None,
     format: int = FORMAT,
-) -> Abstraction:
-    budget = Budget(recipe, problem.alpha)
-    context = Context(problem.criterion.meaning, recipe, budget, limits or Limits(), format >= 2)
+) -> Abstraction | Plant:
+    context = context_of(problem, recipe, limits, format)
     built: Abstraction
     match problem.model:
         case Finite() as finite:
             built = build_finite(finite, tables, context)
+        case Dynamics() as dynamics if recipe.plant:
+            system = System.of(dynamics, tables.get(DATA, Samples({})), context)
+            return build_plant(problem, tables, system, recipe)
         case Dynamics() as dynamics:
             built = build_dynamics(dynamics, tables.get(DATA, Samples({})), context)
         case Transitions() as log:
             built = build_transitions(log, tables[DATA], context)
-    if problem.start:
-        built = replace(built, start=np.unique(built.grid.cells_of(problem.start, "start")))
-    if problem.policy:
-        built = replace(built, supplied=supplied_policy(problem, tables, built))
-    return built
+    built = replace(built, start=_start(problem, built))
+    return (
+        replace(built, supplied=supplied_policy(problem, tables, built))
+        if problem.policy
+        else built
+    )
+
+
+def context_of(
+    problem: Problem, recipe: Recipe, limits: Limits | None = None, format: int = FORMAT
+) -> Context:
+    budget = Budget(recipe, problem.alpha)
+    return Context(problem.criterion.meaning, recipe, budget, limits or Limits(), format >= 2)
+
+
+def build_plant(problem: Problem, tables: Tables, system: System, recipe: Recipe) -> Plant:
+    plant = Plant.of(system, recipe)
+    supplied = deployed(problem, tables, system.model, plant.grid) if problem.policy else None
+    return replace(plant, start=_start(problem, plant), supplied=supplied)
+
+
+def fits_in(model: Frame) -> Mapping[str, Fit]:
+    """The regressions behind a model, if it has any."""
+    if isinstance(model, Plant):
+        return model.system.fits
+    return model.equations.fits if isinstance(model, DynamicsAbstraction) else {}
+
+
+def _start(problem: Problem, model: Frame) -> Indices | None:
+    return np.unique(model.grid.cells_of(problem.start, "start")) if problem.start else None

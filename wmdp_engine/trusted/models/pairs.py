@@ -42,7 +42,11 @@ def next_expressions(model: Dynamics) -> dict[str, Expression]:
     groups = model.state, model.action, model.noise, model.unknowns
     return {
         state.name: bound(
-            model, model.next[state.name], f"model.next.{state.name}", *groups, result=state
+            model,
+            model.next.get(state.name, f"`{state.name}`"),
+            f"model.next.{state.name}",
+            *groups,
+            result=state,
         )
         for state in model.state
     }
@@ -62,7 +66,8 @@ def even_edges(variable: Variable, cells: int) -> Vector:
 
 
 def action_grid(model: Model) -> Grid:
-    return Grid(tuple(Axis.of_variable(variable) for variable in model.action))
+    """Of the actions that are listed."""
+    return Grid(tuple(Axis.of_variable(each) for each in model.action if not each.ranged))
 
 
 def state_grid(model: Model, edges: Mapping[str, Iterable[float]]) -> Grid:
@@ -75,7 +80,7 @@ def _axis(variable: StateVariable, edges: Mapping[str, Iterable[float]]) -> Axis
     cuts = np.array(edges[variable.name], dtype=float)
     if (cuts[0], cuts[-1]) != variable.span or not (np.diff(cuts) > 0).all():
         raise ProblemError(f"the cell edges of '{variable.name}' do not rise across its range")
-    return Axis.of_edges(variable.name, cuts, variable.weight)
+    return Axis.of_edges(variable.name, cuts, variable.weight, variable.outside == "wrap")
 
 
 @dataclass(frozen=True)

@@ -46,21 +46,26 @@ def earlier_policy(tables: Tables) -> Policy:
 
 
 def rule_expressions(model: Model, rule: dict[str, str]) -> list[Expression]:
+    _require_each(rule, [action.name for action in model.action])
     return [
         bound(model, rule[action.name], f"policy.rule.{action.name}", model.state, result=action)
         for action in model.action
     ]
 
 
+def _require_each(rule: dict[str, str], actions: list[str]) -> None:
+    if odd := set(rule) ^ set(actions):
+        raise ProblemError(
+            f"policy.rule needs one entry for each action variable; see '{min(odd)}'"
+        )
+
+
 def _from_rule(
     problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid
 ) -> tuple[Mask, Indices]:
     """In a cell, the rule may choose any listed action between the ends of its enclosure."""
-    if odd := set(rule) ^ set(actions.names):
-        raise ProblemError(
-            f"policy.rule needs one entry for each action variable; see '{min(odd)}'"
-        )
     if isinstance(problem.model, Finite):
+        _require_each(rule, actions.names)
         table = _finite_rule(rule["action"], grid.axes[0], actions.axes[0])
         return table[:, None] == np.arange(actions.size), table
     mask, table = np.ones((grid.size, actions.size), bool), np.zeros(grid.size, np.int64)
@@ -114,15 +119,20 @@ def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
         )
     else:
         cells, chosen = grid.locate(samples.columns), actions.locate(samples.columns)
-    table = np.full(grid.size, -1)
+    stopping = model.stopping()
+    return table_by_cell(grid, cells, chosen, stopping.terminal if stopping else np.False_)
+
+
+def table_by_cell(
+    grid: Grid, cells: Indices, chosen: Vector, spared: Mask | np.bool_ = np.False_
+) -> Vector:
+    table = np.zeros(grid.size, chosen.dtype)
     table[cells] = chosen
     if (clash := table[cells] != chosen).any():
         raise ProblemError(
             f"policy.table gives two actions for {grid.describe(cells[clash.argmax()])}; keep one"
         )
-    stopping = model.stopping()
-    missing = (table < 0) & ~stopping.terminal if stopping else table < 0
-    if missing.any():
+    if (missing := (np.bincount(cells, minlength=grid.size) == 0) & ~spared).any():
         raise ProblemError(
             f"policy.table has no row for {grid.describe(int(missing.argmax()))}; add one for "
             "each state or cell"
@@ -131,36 +141,45 @@ def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
 
 
 def _from_earlier(policy: Policy, grid: Grid, actions: Grid) -> tuple[Mask, Indices]:
-    """Lay an earlier certificate's cells over this grid."""
+    used = np.unique(policy.table)
+    listed = np.zeros(len(policy.actions), np.int64)
+    listed[used] = [_action_number(policy.actions[each], actions) for each in used]
+    table = listed[policy.table]
+    mask, centre = laid_over(
+        policy, grid, (table[:, None] == np.arange(actions.size)).astype(float)
+    )
+    return mask > 0, table[centre]
+
+
+def laid_over(policy: Policy, grid: Grid, values: Vector) -> tuple[Vector, Indices]:
+    """Lay an earlier certificate's cells, each with a row of values, over this grid.
+
+    Each cell gets the largest values of those that it meets, and the one at its centre.
+    """
     earlier = [axis["name"] for axis in policy.axes]
     if sorted(earlier) != sorted(grid.names):
         raise ProblemError(
             f"policy.certificate: its state variables are {earlier}, and this model's "
             f"{grid.names}; name a certificate of the same plant"
         )
-    used = np.unique(policy.table)
-    listed = np.zeros(len(policy.actions), np.int64)
-    listed[used] = [_action_number(policy.actions[each], actions) for each in used]
     order = [earlier.index(name) for name in grid.names]
-    table = listed[policy.table].reshape(policy.shape).transpose(order)
-    mask = (table[..., None] == np.arange(actions.size)).astype(float)
+    cells = np.arange(policy.table.size).reshape(policy.shape).transpose(order)
+    values = values[cells]
     for index, axis in enumerate(grid.axes):
-        line = Policy(
-            [policy.axes[order[index]]], policy.actions, np.zeros(table.shape[index], int)
-        )
+        own = {key: each for key, each in policy.axes[order[index]].items() if key != "wrap"}
+        line = Policy([own], policy.actions, np.zeros(cells.shape[index], int))
         ends = [axis.labels] * 3 if axis.labels else [axis.low, axis.centres, axis.owned_high]
         try:
-            if axis.continuous and "edges" not in line.axes[0]:
+            if axis.continuous and "edges" not in own:
                 raise ProblemError(f"'{axis.name}' is discrete there; keep its kind")
             first, centre, last = (
-                np.array([line.locate({axis.name: value})[0] for value in values])
-                for values in ends
+                np.array([line.locate({axis.name: value})[0] for value in each]) for each in ends
             )
         except ProblemError as error:
             raise ProblemError(f"policy.certificate does not cover this model: {error}") from None
-        mask = np.moveaxis(Windows(first, last).maxima(np.moveaxis(mask, index, 0)), 0, index)
-        table = table.take(centre, axis=index)
-    return mask.reshape(grid.size, -1) > 0, table.ravel()
+        values = np.moveaxis(Windows(first, last).maxima(np.moveaxis(values, index, 0)), 0, index)
+        cells = cells.take(centre, axis=index)
+    return values.reshape(grid.size, -1), cells.ravel()
 
 
 def _action_number(action: dict[str, Scalar], actions: Grid) -> int:

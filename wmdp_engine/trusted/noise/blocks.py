@@ -28,6 +28,8 @@ class NoiseBlock:
     sets: Sequence[LawSet]
     masses: Vector
     """The nominal law, as classes × bins."""
+    points: dict[str, Vector]
+    """A finite, typical point of each bin."""
     atoms: dict[str, Vector]
     weights: Vector
     """The nominal law again, as classes × atoms."""
@@ -69,7 +71,27 @@ def line_block(
     )
     given = (variable.given,) if variable.given else ()
     name = variable.name
-    return NoiseBlock({name: bins}, given, bands, masses, {name: atoms}, weights, {name: distance})
+    return NoiseBlock(
+        {name: bins},
+        given,
+        bands,
+        masses,
+        {name: _inside(bins, means, masses)},
+        {name: atoms},
+        weights,
+        {name: distance},
+    )
+
+
+def _inside(bins: Interval, means: Vector, masses: Vector) -> Vector:
+    """A bin with no mass has no mean, and takes its middle or, failing that, its finite end."""
+    low, high = (
+        np.where(np.isinf(bins.lo), bins.hi, bins.lo),
+        np.where(np.isinf(bins.hi), bins.lo, bins.hi),
+    )
+    return np.where(
+        masses.any(axis=0), means, np.nan_to_num(low / 2 + high / 2, posinf=0, neginf=0)
+    )
 
 
 def _band_distance(

@@ -141,14 +141,15 @@ def joint_block(
     masses = _normalised(draws.tally(np.ravel_multi_index(middle, shape), size))
     variation = min(1.0, float(np.maximum(masses - low, 0).sum(axis=1).max()) + sum_error(size))
     used, places = masses.any(axis=0), np.unravel_index(np.arange(size), shape)
-    boxes, atoms, distances = {}, {}, {}
+    boxes, points, distances = {}, {}, {}
     for (variable, each), at in zip(axes, places, strict=True):
         name, extent = variable.name, 1.0 if variable.names else float(each.hi[-1] - each.lo[0])
         boxes[name] = Interval(each.lo[at], each.hi[at])
-        atoms[name] = _nominal(variable, each, draws)[1][at][used]
+        points[name] = _nominal(variable, each, draws)[1][at]
         distances[name] = up(float((each.hi - each.lo).max()) + extent * variation)
     sets = [Intervals(*ends) for ends in zip(low, high, strict=True)]
-    return NoiseBlock(boxes, draws.given, sets, masses, atoms, masses[:, used], distances)
+    atoms = {name: each[used] for name, each in points.items()}
+    return NoiseBlock(boxes, draws.given, sets, masses, points, atoms, masses[:, used], distances)
 
 
 def _touching(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal, Self
 
@@ -100,7 +100,12 @@ class Noise:
             np.broadcast_to(given_grid(grid, block.given).locate(joint.centres()), joint.size)
             for block in blocks
         ]
-        return cls(blocks, np.broadcast_to(joint.locate(grid.centres()), grid.size), own)
+        return cls(blocks, np.zeros(1, np.int64), own).on(grid)
+
+    def on(self, grid: Grid) -> Self:
+        """The same noise, on other cells."""
+        joint = given_grid(grid, [name for block in self.blocks for name in block.given])
+        return replace(self, cell_classes=np.broadcast_to(joint.locate(grid.centres()), grid.size))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -121,10 +126,10 @@ class Noise:
         return max((EFFORT.get(type(block.sets[0]), 1) for block in self.blocks), default=1)
 
     def bins(self) -> Env:
-        return self._env([block.bins for block in self.blocks])
+        return self.spread_out([block.bins for block in self.blocks])
 
     def atoms(self) -> Env:
-        return self._env(
+        return self.spread_out(
             [{n: Interval.point(x) for n, x in block.atoms.items()} for block in self.blocks]
         )
 
@@ -144,7 +149,7 @@ class Noise:
             g = block.sets[own[joint_class]].upper(g.reshape(block.size, -1))
         return g.ravel()
 
-    def _env(self, by_block: Sequence[Mapping[str, Interval]]) -> Env:
+    def spread_out(self, by_block: Sequence[Mapping[str, Interval]]) -> Env:
         """Each block on an axis of its own, in front of the cells and the actions."""
         env: Env = {}
         for index, variables in enumerate(by_block):

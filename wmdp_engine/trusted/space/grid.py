@@ -28,10 +28,11 @@ class Axis:
     """What a user calls each cell. None on a continuous axis."""
     named: bool = False
     weight: float = 1.0
+    wraps: bool = False
 
     @classmethod
-    def of_edges(cls, name: str, edges: Vector, weight: float = 1.0) -> Self:
-        return cls(name, edges[:-1], edges[1:], None, weight=weight)
+    def of_edges(cls, name: str, edges: Vector, weight: float = 1.0, wraps: bool = False) -> Self:
+        return cls(name, edges[:-1], edges[1:], None, weight=weight, wraps=wraps)
 
     @classmethod
     def of_names(cls, name: str, labels: Sequence[Scalar], weight: float = 1.0) -> Self:
@@ -70,6 +71,11 @@ class Axis:
         if not self.continuous:
             return self.low
         return np.asarray(np.minimum((self.low + self.high) / 2, self.owned_high))
+
+    @cached_property
+    def nodes(self) -> Vector:
+        """The edges of continuous cells, or the values of discrete ones."""
+        return np.append(self.low, self.high[-1]) if self.continuous else self.low
 
     @cached_property
     def owned_high(self) -> Vector:
@@ -126,7 +132,8 @@ class Axis:
 
     def exported(self) -> dict[str, Any]:
         if self.labels is None:
-            return {"name": self.name, "edges": [*self.low.tolist(), float(self.high[-1])]}
+            wrap = {"wrap": True} if self.wraps else {}
+            return {"name": self.name, "edges": self.nodes.tolist()} | wrap
         return {"name": self.name, "values": list(self.labels)}
 
 

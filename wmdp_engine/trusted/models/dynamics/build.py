@@ -29,6 +29,7 @@ from wmdp_engine.trusted.models.dynamics.regularity import regularity_of
 from wmdp_engine.trusted.models.pairs import Pairs
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.space.boxes import Boxes
+from wmdp_engine.trusted.space.grid import Grid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,26 +47,41 @@ class DynamicsAbstraction(Abstraction):
         return couple(self.equations.model, self.boxes, self.backups, resolution)
 
 
-def fits_in(model: Abstraction) -> Mapping[str, Fit]:
-    """The regressions behind an abstraction, if it has any."""
-    return model.equations.fits if isinstance(model, DynamicsAbstraction) else {}
-
-
 def is_log(model: Dynamics, samples: Samples) -> bool:
     """Whether the data are transitions, and not draws of the noise."""
-    return any(NEXT + name in samples.columns for name in model.next)
+    return any(NEXT + state.name in samples.columns for state in model.state)
+
+
+def learned(
+    model: Dynamics, grid: Grid, samples: Samples, context: Context
+) -> tuple[Noise, dict[str, Fit]]:
+    """All that is statistical. It reads the grid's discrete axes alone."""
+    recipe, budget = context.recipe, context.budget
+    fits = fit_log(model, samples, recipe, budget) if is_log(model, samples) else {}
+    for state in (state for state in model.state if state.name in fits):
+        error = model.model_errors[state.name] * context.error_after_saturation
+        if state.outside == "wrap":
+            raise ProblemError(
+                f"'{state.name}' wraps, which hides its noise; its equation cannot be fitted"
+            )
+        if may_be_saturated(state, samples.columns, error).any():
+            raise ProblemError(f"the log may have saturated in '{state.name}'")
+    return Noise.learn(
+        model, grid, samples, noise_draws(model, samples, fits), recipe, budget
+    ), fits
+
+
+def needs_posts(model: Dynamics) -> bool:
+    """Whether only `plants` can bound the model."""
+    return any(a.ranged for a in model.action) or any(s.outside == "wrap" for s in model.state)
 
 
 def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> DynamicsAbstraction:
-    recipe, budget = context.recipe, context.budget
+    if needs_posts(model):
+        raise ProblemError("a range of actions, or a state that wraps, needs the recipe of a plant")
+    recipe = context.recipe
     pairs = Pairs.of(model, recipe.edges)
-    fits = fit_log(model, samples, recipe, budget) if is_log(model, samples) else {}
-    for state in model.state:
-        error = model.model_errors[state.name] * context.error_after_saturation
-        if state.name in fits and may_be_saturated(state, samples.columns, error).any():
-            raise ProblemError(f"the log may have saturated in '{state.name}'")
-    draws = noise_draws(model, samples, fits)
-    noise = Noise.learn(model, pairs.grid, samples, draws, recipe, budget)
+    noise, fits = learned(model, pairs.grid, samples, context)
     equations = Equations.of(model, pairs, fits, context)
     own_bins = sum(
         math.prod(block.size for block in noise.blocks if block.bins.keys() & expression.names)
@@ -88,7 +104,7 @@ def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> Dynam
         ),
         maximise=model.reward is not None,
         nominal=nominal,
-        regularity=regularity_of(model, pairs, noise, fits, rounding, recipe.resolution),
+        regularity=regularity_of(model, pairs, noise, fits, nominal, rounding, recipe.resolution),
         equations=equations,
         boxes=boxes,
     )

@@ -17,6 +17,7 @@ from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import SPLIT_CELLS, VARYING_ACTIONS, Regularity
 from wmdp_engine.trusted.models.dynamics.regression import Fit
+from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.pairs import Pairs, cost_expression, next_expressions
 from wmdp_engine.trusted.noise.whole import Noise
@@ -72,6 +73,7 @@ def regularity_of(
     pairs: Pairs,
     noise: Noise,
     fits: Mapping[str, Fit],
+    nominal: FiniteModel,
     rounding: Rounding,
     resolution: Resolution,
 ) -> Regularity | Unavailable:
@@ -96,6 +98,7 @@ def regularity_of(
         for constants in (slopes.cost, slopes.kernel)
     )
     return Regularity(
+        nominal=nominal,
         metric=GridMetric(pairs.grid),
         cost_error=grid_cost + noise_cost + rounding.cost,
         kernel_distance=grid_distance + noise_distance + rounding.kernel + rounding.model_error,

@@ -240,6 +240,7 @@ def _regularity(
     reach = 0.0 if backups.reach is None else backups.reach[allowed] + pairs.grid.cell_diameter
     irregular = None if model.lipschitz else "the log declares no `lipschitz` constants"
     return Regularity(
+        nominal=nominal,
         metric=backups.metric,
         cost_error=well_up(float(gaps.max())),
         kernel_distance=well_up(float((sampling + reach).max())),

@@ -1,0 +1,59 @@
+"""Cell edges that are fine where a closed loop goes.
+
+An error of δ² that is weighted by a density p is least, for a given number of cells, with δ in
+proportion to p^(−1/3). Away from the loop, cells grow only in step with the distance: the lower
+bound may steer anywhere, and must not find a cell whose error outweighs the cost of going there.
+"""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from wmdp_engine.trusted.arrays import Vector
+
+MESH = 4096
+# Of n cells, none is wider than WIDEST/n of the range, or than another by GRADING/n of their gap.
+GRADING, WIDEST = 7.0, 8.0
+
+
+def graded_edges(span: tuple[float, float], points: Vector, weights: Vector, count: int) -> Vector:
+    low, high = span
+    places, mesh = ((points - low) / (high - low)).clip(0, 1), (np.arange(MESH) + 0.5) / MESH
+    mass = np.bincount(np.minimum(places * MESH, MESH - 1).astype(int), weights, MESH)
+    quartiles = np.interp([0.25, 0.75], mass.cumsum() / mass.sum(), mesh)
+    blur = max(np.ptp(quartiles) / 4, 0.25 / count) * MESH
+    relative = (gaussian_filter1d(mass, blur, mode="reflect") + 1e-30) ** (-1 / 3)
+    relative, slope = relative / relative.min(), GRADING / count * mesh
+
+    def widths(finest: float) -> Vector:
+        wanted = np.minimum(finest * relative, WIDEST / count)
+        from_left = np.minimum.accumulate(wanted - slope) + slope
+        return np.asarray(
+            np.minimum(from_left, np.minimum.accumulate((wanted + slope)[::-1])[::-1] - slope)
+        )
+
+    finest = 1 / count
+    for _ in range(30):
+        finest = min(finest * float(np.mean(1 / widths(finest))) / count, 1.0)
+    passed = np.append(0.0, np.cumsum(1 / widths(finest)))
+    edges = low + (high - low) * np.interp(
+        np.linspace(0, passed[-1], count + 1), passed, np.linspace(0, 1, MESH + 1)
+    )
+    return np.unique(np.concatenate([[low], _rounded(edges).clip(low, high), [high]]))
+
+
+def _rounded(edges: Vector) -> Vector:
+    """The inner edges, in few digits, and on the round numbers at which costs and rules change."""
+    inner, middles = edges[1:-1], (edges[:-1] + edges[1:]) / 2
+    width = np.maximum(np.diff(middles), 1e-300)
+    decade = np.floor(np.log10(width))
+    result = _multiples(inner, 1, decade - 2)
+    # Halves of a power of ten that are over eight cells apart, and with them all rounder ones.
+    exponent = decade + np.where(width / 10**decade < 6, 1, 2)
+    nearest = _multiples(inner, 5, exponent)
+    return np.where((middles[:-1] <= nearest) & (nearest < middles[1:]), nearest, result)
+
+
+def _multiples(values: Vector, digit: int, exponent: Vector) -> Vector:
+    """The floats that a user gets by typing the nearest multiples of digit × 10^exponent."""
+    up, down = 10.0 ** np.maximum(exponent, 0), 10.0 ** np.clip(-exponent, 0, 300)
+    return np.asarray(np.round(values * down / up / digit) * digit * up / down + 0.0)

@@ -1,0 +1,57 @@
+"""How often the certified policy takes `next` beyond a range that has no `outside`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wmdp_engine.choosing.simulation import simulate
+from wmdp_engine.explain.stated import Stated
+from wmdp_engine.trusted.arrays import Columns, Indices
+from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.expressions import Interval, enclose
+from wmdp_engine.trusted.models.build import fits_in
+from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction
+from wmdp_engine.trusted.models.pairs import next_expressions
+from wmdp_engine.trusted.models.plants.build import Plant
+
+WARNED_FROM = 0.005
+
+
+def overflow_warnings(problem: Problem, claims: Stated) -> Iterator[str]:
+    model, built, policy = problem.model, claims.model, claims.found.policy
+    if not (isinstance(model, Dynamics) and isinstance(built, Plant | DynamicsAbstraction)):
+        return
+    variables = *model.state, *model.action, *model.noise, *model.unknowns
+    spans = {variable.name: Interval(*map(np.array, variable.span)) for variable in variables}
+    unspoken = [
+        state
+        for state, expression in zip(model.state, next_expressions(model).values(), strict=True)
+        for low, high in [enclose(expression, spans)]
+        if state.outside is None and not (state.span[0] <= low and high <= state.span[1])
+    ]
+    if not unspoken:
+        return
+    held = {
+        action.name: np.array(
+            [
+                action.names.index(a[action.name]) if action.names else a[action.name]
+                for a in policy.actions
+            ],
+            float,
+        )
+        for action in model.action
+    }
+
+    def act(cells: Indices) -> Columns:
+        return {name: values[policy.table[cells]] for name, values in held.items()}
+
+    noise = built.system.noise if isinstance(built, Plant) else built.backups.noise
+    runs = simulate(built, model, noise, fits_in(built), act)
+    for state in unspoken:
+        if (chance := float(runs.weights @ runs.beyond[state.name])) >= WARNED_FROM:
+            yield (
+                f"under this policy the next '{state.name}' goes beyond its range in about "
+                f"{chance:.1%} of steps, and the bounds are for a plant that stops it there; "
+                'widen the range or, if it does saturate, give the state "outside": "saturate"'
+            )

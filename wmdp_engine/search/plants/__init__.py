@@ -1,0 +1,1 @@
+"""The search for a plant: its grid, a smooth value, a policy, and the vectors of its bounds."""

@@ -1,0 +1,247 @@
+"""What may be done in each cell, as boxes of actions, and the one-step bounds of each box.
+
+A row is cell · options + option. For a node array v, the *residual* of a state and an action is
+
+    r(x, u) = E[c(x, u, w) + β·v(x′)] − v(x).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Env, Interval, enclose, gradient
+from wmdp_engine.trusted.models.pairs import allowed_expression, pair_env
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.layout import Post, parameters
+from wmdp_engine.trusted.models.plants.reach import (
+    Points,
+    Reach,
+    Tree,
+    cell_maxima,
+    cell_slopes,
+    extended,
+)
+from wmdp_engine.trusted.models.plants.sums import chained, collapsed, negated, product, size
+from wmdp_engine.trusted.parallel import in_threads
+from wmdp_engine.trusted.rounding import LARGEST_COST, Side, backup_error, sum_error, up
+from wmdp_engine.trusted.space.grid import Grid
+
+CHUNK_ROWS = 2**16
+Result = TypeVar("Result")
+
+
+class Local(NamedTuple):
+    """c₀ and the posts over some rows' boxes, with their slopes in some variables."""
+
+    cost: Interval
+    cost_slopes: list[Interval]
+    posts: list[Interval]
+    post_slopes: list[list[Interval]]
+    reach: Reach
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    plant: Plant
+    boxes: Env
+    """For each action variable, arrays that broadcast to cells × options."""
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        shapes = (end.shape for box in self.boxes.values() for end in box)
+        cells, options = np.broadcast_shapes((self.plant.grid.size, 1), *shapes)
+        return cells, options
+
+    @cached_property
+    def allowed(self) -> tuple[Mask, Mask]:
+        """Where every state and action of a row is allowed, and where some may be."""
+        truth = enclose(
+            allowed_expression(self.plant.system.model),
+            pair_env(self.plant.grid, Grid(()), "owned_high") | self.boxes,
+        )
+        low, high = (np.broadcast_to(end, self.shape) for end in truth)
+        self._require(~np.isnan(low + high), "model.allowed is undefined", slice(None))
+        return (low > 0) | (high < 0), (low != 0) | (high != 0)
+
+    def residuals(self, nodes: Vector, side: Side) -> "Residuals":
+        """Bounds r over each row, by the better of its plain enclosure and its mean-value form.
+
+        With G the majorant on the posts, side·r ≤ side·c₀ + G(m) − side·v. That is known at the
+        row's centre, and the chain rule bounds its slopes over the row. Near an optimum they are
+        as small as the row, so the error is of second order.
+        """
+        plant, axes, states = self.plant, self.plant.post_axes, self.plant.grid.axes
+        ahead, own = plant.majorant(nodes, side)[..., None], side * nodes[..., None]
+        smooth = [index for index, axis in enumerate(axes) if axis.continuous]
+        columns = [extended(axes, cell_maxima(axes, ahead))]
+        for index in smooth:
+            low, high = cell_slopes(axes, ahead, index)
+            columns += [extended(axes, -low, index), extended(axes, high, index)]
+        tree, flat = Tree(np.concatenate(columns, axis=-1)), ahead.reshape(-1, 1)
+        falls = {
+            a.name: negated(cell_slopes(states, own, i))
+            for i, a in enumerate(states)
+            if a.continuous
+        }
+        names = [*falls, *(name for name, box in self.boxes.items() if (box.lo < box.hi).any())]
+        least = -cell_maxima(states, -own).reshape(-1, 1)
+        centres = [Interval.point((low + high)[:, 0] / 2) for low, high in self._states.values()]
+        at_cells = Points.of(Reach.of(states, centres, least.shape[:1]), centres, least.shape[:1])
+        middle = at_cells.values(own.reshape(-1, 1)) - at_cells.error(own)
+        scale = float(np.abs(ahead).max() + np.abs(own).max())
+
+        def bounded(cells: slice) -> tuple[Vector, Interval, Reach]:
+            env, shape = self.env(cells), (least[cells].size, self.shape[1])
+            cost, cost_slopes, posts, post_slopes, reach = self.local(cells, env, names)
+            found = np.moveaxis(reach.maxima(tree).reshape(*shape, -1), -1, 0)
+            rises = {a: Interval(-found[2 * k + 1], found[2 * k + 2]) for k, a in enumerate(smooth)}
+            centre = {name: Interval.point((low + high) / 2) for name, (low, high) in env.items()}
+            images = [
+                Interval(*(np.clip(end, *box) for end in _image(post, centre)))
+                for post, box in zip(plant.system.layout.posts, posts, strict=True)
+            ]
+            points = Points.of(reach, images, shape)
+            paid = enclose(plant.system.layout.steady_cost, centre)
+            steady = paid.hi if side * plant.sign > 0 else -paid.lo
+            value = steady + points.values(flat).reshape(shape) - middle[cells] + points.error(flat)
+            reaches = [product(size(rises[a]), points.radii[a].reshape(shape)) for a in smooth]
+            for index, name in enumerate(names):
+                start = cost_slopes[index] if side is Side.UPPER else negated(cost_slopes[index])
+                factors = [(post_slopes[a][index], rises[a]) for a in smooth]
+                if name in falls:
+                    factors.append(
+                        (
+                            Interval.point(1.0),
+                            Interval(*(e.reshape(-1, 1)[cells] for e in falls[name])),
+                        )
+                    )
+                radius = np.maximum(centre[name].lo - env[name].lo, env[name].hi - centre[name].lo)
+                reaches.append(product(size(chained(start, factors)), radius))
+            rough = np.where(
+                reach.jumps.reshape(shape) | ~np.isfinite(sum(i.hi - i.lo for i in images)),
+                np.inf,
+                0.0,
+            )
+            plain = (cost.hi if side is Side.UPPER else -cost.lo) + found[0] - least[cells]
+            best = np.fmin(plain, value + up(sum(reaches, rough)))
+            return best + sum_error() * (scale + size(cost) + np.abs(best)), cost, reach
+
+        bounds, costs, reaches = zip(*self.in_chunks(bounded), strict=True)
+        somewhere = self.allowed[1]
+        low, high = (np.concatenate(ends)[somewhere] for ends in zip(*costs, strict=True))
+        ranges = np.array([(low.min(), high.max()), *(stage.cost_range for stage in plant.stages)])
+        lost = sum_error(len(ranges)) * float(np.abs(ranges).sum())
+        cost_range = float(ranges[:, 0].sum()) - lost, float(ranges[:, 1].sum()) + lost
+        return Residuals(
+            plant, side * np.concatenate(bounds).ravel(), Reach.joined(reaches), cost_range
+        )
+
+    def env(self, cells: slice) -> Env:
+        """The closed cells, and their boxes of actions."""
+        whole = self._states | self.boxes
+        return {
+            n: Interval(*(e[cells] if len(e) > 1 else e for e in box)) for n, box in whole.items()
+        }
+
+    def local(self, cells: slice, env: Env, names: Sequence[str]) -> Local:
+        """In the sign of costs. A row that is never allowed costs 0, and may lead anywhere."""
+        plant, layout, somewhere = self.plant, self.plant.system.layout, self.allowed[1][cells]
+        cost, cost_slopes = gradient(layout.steady_cost, env, names)
+        if plant.maximise:
+            cost, cost_slopes = negated(cost), [*map(negated, cost_slopes)]
+        place, bounded = layout.steady_cost.place, size(cost) < LARGEST_COST
+        self._require(~np.isnan(size(cost)) | ~somewhere, f"{place} is undefined", cells)
+        self._require(bounded | ~somewhere, f"{place} has no bound", cells)
+        cost = Interval(*(np.where(bounded & somewhere, end, 0.0) for end in cost))
+        images, post_slopes = [], []
+        for post, axis in zip(layout.posts, plant.post_axes, strict=True):
+            image, slopes = gradient(post.expression, env | parameters(post.fit), names)
+            image = _image(post, env) if post.fit else image
+            self._require(
+                ~np.isnan(size(image)) | ~somewhere, f"{post.expression.place} is undefined", cells
+            )
+            if post.axis is not None:
+                # The true post is on its axis, however loosely this box encloses it.
+                image = Interval(*(np.clip(end, axis.low[0], axis.high[-1]) for end in image))
+            images.append(image)
+            post_slopes.append([*map(collapsed, slopes)])
+        return Local(
+            cost,
+            cost_slopes,
+            images,
+            post_slopes,
+            Reach.of(plant.post_axes, images, somewhere.shape),
+        )
+
+    def in_chunks(self, work: Callable[[slice], Result]) -> list[Result]:
+        step = max(1, CHUNK_ROWS // self.shape[1])
+        _ = self.allowed, self._states  # found once, before the threads ask
+
+        def quietly(start: int) -> Result:
+            # ∞ − ∞ and 0 × ∞ mark a jump, and each is dealt with where it can arise.
+            with np.errstate(invalid="ignore", over="ignore"):
+                return work(slice(start, start + step))
+
+        return in_threads(quietly, range(0, self.shape[0], step))
+
+    def describe(self, cell: int, option: int) -> str:
+        actions = []
+        for action in self.plant.system.model.action:
+            low, high = (
+                np.broadcast_to(end, self.shape)[cell, option] for end in self.boxes[action.name]
+            )
+            value = repr(action.names[int(low)]) if action.names else f"{low / 2 + high / 2:.6g}"
+            actions.append(f"{action.name} = {value}")
+        return ", ".join([self.plant.grid.describe(cell), *actions])
+
+    @cached_property
+    def _states(self) -> Env:
+        return pair_env(self.plant.grid, Grid(()), "high")
+
+    def _require(self, holds: Mask, failure: str, cells: slice) -> None:
+        if not holds.all():
+            cell, option = np.unravel_index(holds.argmin(), holds.shape)
+            where = self.describe(int(cell) + (cells.start or 0), int(option))
+            raise ProblemError(
+                f"{failure} at {where}; look for a division by 0, a root or logarithm of a "
+                "negative number or an index outside its list, and use clip() or `allowed`"
+            )
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The backups of one side, with the rows' residuals as their costs."""
+
+    plant: Plant
+    costs: Vector
+    reach: Reach
+    cost_range: tuple[float, float]
+    """Of the true cost, over the rows that are allowed."""
+
+    @property
+    def row_work(self) -> float:
+        return 10.0 * 2.0 ** len(self.reach.axes)
+
+    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        reach, costs = (
+            (self.reach, self.costs) if rows is None else (self.reach.take(rows), self.costs[rows])
+        )
+        tree = Tree(extended(reach.axes, self.plant.ahead(side * v)[..., None]))
+        ahead = self.plant.criterion.beta * reach.maxima(tree)[:, 0]
+        return np.asarray(costs + side * (ahead + backup_error(0, np.abs(costs), v)))
+
+
+def _image(post: Post, env: Env) -> Interval:
+    """A fitted post is its value at the estimate, give or take the fit's spread."""
+    if post.fit is None:
+        return enclose(post.expression, env)
+    low, high = enclose(
+        post.expression, env | {n: Interval.point(x) for n, x in post.fit.estimate.items()}
+    )
+    spread = post.fit.spread(env)
+    return Interval(np.nextafter(low - spread, -np.inf), np.nextafter(high + spread, np.inf))
