@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from benchmarks.evidence.kinds import KINDS, Kind
-from tests.engine.truth import broken_claims
+from benchmarks.evidence.kinds import FREE, KINDS, Kind
+from tests.engine.truth import bound_of, broken_claims
 from wmdp_engine import certify
 
 METHODS = ("regular", "measured", "bracket", "paired")
@@ -57,9 +57,9 @@ def study(kind: Kind, repeats: int, confidence: float, rng: np.random.Generator)
 
 
 def draw(records: dict[str, Record], path: Path) -> None:
-    figure = Figure((11, 5.6), layout="constrained")
+    figure = Figure((10, 8), layout="constrained")
     lines = {}
-    for axes, (name, record) in zip(figure.subplots(2, 4).flat, records.items(), strict=True):
+    for axes, (name, record) in zip(figure.subplots(3, 3).flat, records.items(), strict=True):
         for colour, method in enumerate((*METHODS, TRUE_LOSS)):
             means = np.array(record.means(method))
             style = "k:o" if method == TRUE_LOSS else f"C{colour}-o"
@@ -73,6 +73,23 @@ def draw(records: dict[str, Record], path: Path) -> None:
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=5, frameon=False)
     with rc_context({"svg.hashsalt": "wmdp", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None})
+
+
+def print_grid_rates() -> None:
+    """With the noise known, or as good as known, what is left is the grid's part."""
+    law = {"name": "triang", "c": 0.5, "loc": -0.5, "scale": 1}
+    exact = {"columns": {"w": FREE.quantiles(4000).tolist(), "n": [10**6] * 4000}, "repeats": "n"}
+    cases = {"bracket": {"noise": [{"name": "w", "distribution": law}]}, "paired": {"data": exact}}
+    cells = np.array([20, 40, 80, 160, 320])
+    print("\n| cells |", " | ".join(map(str, cells)), "| power of δ |\n|" + "---|" * 7)
+    for method, model in cases.items():
+        results = [certify(FREE.problem(int(n), **model)) for n in cells]
+        for result in results:
+            optimum, achieved, places = FREE.truth(result.policy)
+            assert not broken_claims(result, optimum, achieved, 3e-4, places)
+        bounds = [bound_of(result, method).loss_bound for result in results]
+        power = -np.polyfit(np.log(cells), np.log(bounds), 1)[0]
+        print(f"| `{method}` |", " | ".join(f"{b:.2g}" for b in bounds), f"| {power:.2f} |")
 
 
 def main() -> None:
@@ -94,6 +111,7 @@ def main() -> None:
     for name, record in records.items():
         print(f"| {name} |", " | ".join(map(record.rate, columns)), "|")
     draw(records, options.plot)
+    print_grid_rates()
 
 
 if __name__ == "__main__":

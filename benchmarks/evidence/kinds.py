@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
+from benchmarks.evidence.free_heater import FreeHeater
 from tests.engine.truth import Heater, cost_of, criterion, integer, iterated_cost, shop
 from wmdp_engine import Policy
 
@@ -30,7 +31,7 @@ def _exact(kernel: Array, costs: Array, discount: float) -> Truth:
     return lambda policy: (optimum, cost_of(kernel, costs, policy.table, discount), slice(None))
 
 
-SHOP, HEATER, STEADY_HEATER = shop(12, setup=3), Heater(), Heater(discount=None)
+SHOP, HEATER, FREE = shop(12, setup=3), Heater(), FreeHeater()
 DEMAND = stats.binom.pmf(np.arange(13), 12, np.array([[0.35], [0.6]]))
 _fixed = np.random.default_rng(0)
 KERNEL, COSTS = _fixed.dirichlet(np.full(6, 0.5), (6, 3)), _fixed.random((6, 3))
@@ -100,11 +101,12 @@ KINDS = {
     "finite, within a radius": Kind(_finite_in_a_ball, _sizes(10, 6)),
     "discrete noise": Kind(_discrete_noise, _sizes(10, 4)),
     "discrete noise, given a state": Kind(_given_noise, _sizes(40, 4)),
-    "continuous noise": Kind(_heater(HEATER, "sampled", 800), _sizes(10, 4), 0.003),
-    "continuous noise, average cost": Kind(
-        _heater(STEADY_HEATER, "sampled", 800), _sizes(10, 4), 0.001
+    "continuous noise, three inputs": Kind(_heater(HEATER, "sampled", 200), _sizes(10, 4), 0.003),
+    "continuous input": Kind(_heater(FREE, "sampled", 200), _sizes(10, 4), 3e-4),
+    "continuous input, average cost": Kind(
+        _heater(FreeHeater(None), "sampled", 200), _sizes(10, 4), 1e-4
     ),
-    "unknown parameters": Kind(_heater(HEATER, "fitted", 400), _sizes(100, 3), 0.003),
+    "unknown parameters": Kind(_heater(FREE, "fitted", 200), _sizes(100, 3), 3e-4),
     "discrete log": Kind(_discrete_log, _sizes(500, 3)),
     "continuous log": Kind(_heater(HEATER, "logged"), _sizes(1000, 3), 0.003),
 }

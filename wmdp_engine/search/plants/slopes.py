@@ -1,12 +1,14 @@
 """Proposing the segments, feedbacks and rounds of the `paired` bound on continuous states."""
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.slopes import Slopes
 
-MOST_ROUNDS, PROGRESS = 80, 0.985
+MOST_ROUNDS, PROGRESS = 80, 0.97
 SMOOTHING = 9
 
 
@@ -26,7 +28,7 @@ def feedbacks_for(slopes: Slopes) -> Vector:
             own[:, :, index] = moves.reshape(segments.centres.shape)
     if not slopes.posts or not count:
         return own[None]
-    middle = (..., *[segments.shape[-1] // 2] * len(segments.ranged))
+    middle: Any = (..., *[segments.shape[-1] // 2] * len(segments.ranged))
     effects = np.array(
         [
             [np.broadcast_to((s.lo + s.hi) / 2, segments.shape)[middle] for s in each]

@@ -19,7 +19,8 @@ from wmdp_engine.trusted.models.plants.stage import Stage
 from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.space.grid import Grid
 
-MOST_ITERATIONS, SETTLED = 25, 1e-5
+# Policy iteration stops when it has settled, or has made this many improvements of single nodes.
+SETTLED, MOST_IMPROVEMENTS, MOST_ITERATIONS = 1e-5, 1.5e5, 25
 # A range is first scanned at this many points at most and at least, by the number of ranges.
 SCAN = {0: (1, 1), 1: (257, 17), 2: (17, 7)}
 SCANNED_POINTS, CHUNK_POINTS = 2e5, 2**17
@@ -69,7 +70,10 @@ class Surrogate:
             self.ranged if ranged is None else ranged,
         )
         found = Solution(np.zeros(self.sizes) if start is None else start, 0.0)
-        for turn in range(MOST_ITERATIONS):
+        least = 6 if start is None else 2
+        for turn in range(
+            int(np.clip(MOST_IMPROVEMENTS / found.shape.size, least, MOST_ITERATIONS))
+        ):
             best = self.greedy(self.ahead(found.shape), self.nodes, modes, ranged)
             change = best.costs - self._seamed(found.shape).ravel()
             scale = float(np.median(np.abs(best.costs - best.costs.min())))
@@ -117,15 +121,8 @@ class Surrogate:
         guess = start.ravel() - start.mean()
         guess = guess + np.median(costs - system(guess)) / (2 - self._beta)
         operator = LinearOperator((count, count), system, dtype=float)
-        v = gmres(
-            operator,
-            costs,
-            guess,
-            rtol=0,
-            atol=1e-7 * np.linalg.norm(costs - np.median(costs)) + 1e-14 * np.linalg.norm(costs),
-            restart=40,
-            maxiter=5,
-        )[0]
+        enough = 2e-6 * np.linalg.norm(costs - np.median(costs)) + 1e-14 * np.linalg.norm(costs)
+        v = gmres(operator, costs, guess, rtol=0, atol=enough, restart=20, maxiter=12)[0]
         # For average cost, the gain. Otherwise the values are v + mean(v)/(1 − β).
         mean = float(v.mean())
         level = mean if self.plant.criterion.beta == 1 else mean + mean / (1 - self._beta)

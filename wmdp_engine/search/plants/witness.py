@@ -11,6 +11,7 @@ from wmdp_engine.choosing.plant_sizes import dimensions, rungs_for, uncertain
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import solve_model
 from wmdp_engine.search.plants.grids import Draft
+from wmdp_engine.search.plants.quick import QuickPlant, QuickResiduals
 from wmdp_engine.search.plants.slopes import feedbacks_for, narrowed
 from wmdp_engine.search.plants.surrogate import Solution, actions_of
 from wmdp_engine.search.witness import CUT_SHORT
@@ -58,6 +59,7 @@ class _Searcher:
     def __post_init__(self) -> None:
         self.plant, self.surrogate = self.draft.plant, self.draft.surrogate
         assert isinstance(self.plant.criterion, Endless)
+        self.quick = QuickPlant(self.plant)
         self.criterion, self.centres = self.plant.criterion, self.plant.grid.centres()
 
     def proposal(self) -> PlantProposal:
@@ -135,7 +137,13 @@ class _Searcher:
 
     def _settled(self, residuals: Residuals, side: Side, among: Mask, tolerance: float) -> Vector:
         iteration = Iteration(
-            Operator(residuals, side, choices_of(among), self.criterion.beta, True)
+            Operator(
+                QuickResiduals(self.quick, residuals),
+                side,
+                choices_of(among),
+                self.criterion.beta,
+                True,
+            )
         )
         found = iteration.settle(np.zeros(len(among)), lambda *_: tolerance)
         self.warnings += [CUT_SHORT] * iteration.capped
