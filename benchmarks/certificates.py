@@ -60,6 +60,7 @@ def log(folder: Path, n: int) -> Document:
     problem = _example(
         "thermostat", type="transitions", lipschitz={"cost": 1, "kernel": 0.8}, data=data
     )
+    problem["model"]["action"][0]["points"] = 9
     del problem["model"]["noise"], problem["model"]["next"]
     return problem
 

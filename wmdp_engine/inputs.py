@@ -9,7 +9,7 @@ from wmdp_engine.formats.selection import Need, Selection, available, select
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.packing import to_json
 from wmdp_engine.trusted.documents.certificate import DataUse
-from wmdp_engine.trusted.documents.models import Dynamics, Finite
+from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
 from wmdp_engine.trusted.documents.parts import Data, Variable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import (
@@ -102,16 +102,19 @@ def _listed(
     place: str,
     successors: Sequence[str] = (),
 ) -> Selection:
-    """Columns of states and of listed actions."""
+    """Columns of states and of actions. A plant with no input needs none for its one action."""
     spaced = [action for action in model.action if action.points]
     needs = [
-        Need(v.name, None if v in spaced else v) for v in (*model.state, *model.action, *others)
+        Need(v.name, None if v in spaced else v, optional=v == NO_ACTION)
+        for v in (*model.state, *model.action, *others)
     ]
     if len({need.name for need in needs}) < len(needs):
         raise ProblemError(
             f"{place}: the cost column has a variable's name; use it as an expression"
         )
     found = select(data, needs, sources, place, model.constants, successors)
+    if NO_ACTION in model.action:
+        found.columns.setdefault(NO_ACTION.name, np.zeros(len(found.columns[model.state[0].name])))
     for action in spaced:
         values = found.columns[action.name]
         if (unlisted := ~Axis.of_variable(action).lists(values)).any():

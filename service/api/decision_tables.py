@@ -17,6 +17,8 @@ from wmdp_engine.trusted.documents.certificate import Revocation
 
 _CAPACITY = 1024 * MB
 _OVERHEAD = 2**14
+# In memory each action is a dict, and a continuous input has tens of thousands.
+_ACTION_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -53,5 +55,6 @@ class DecisionTables:
         with self._database.read() as connection:
             files = certificates.files(connection, id, DecisionTable.FILES)
         revocation = Fresh(self._database, partial(log.revocation, certificate_id=id))
-        size = _OVERHEAD + 2 * sum(map(len, files.values()))
-        return _Entry(DecisionTable.from_files(files), revocation, size)
+        table = DecisionTable.from_files(files)
+        size = 2 * sum(map(len, files.values())) + _ACTION_SIZE * len(table.policy.actions)
+        return _Entry(table, revocation, _OVERHEAD + size)

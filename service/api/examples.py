@@ -21,7 +21,7 @@ _FINITE: dict[str, Any] = {
 }
 _SHOP = {
     "type": "dynamics",
-    "state": [{"name": "stock", "min": 0, "max": 6, "integer": True}],
+    "state": [{"name": "stock", "min": 0, "max": 6, "integer": True, "outside": "saturate"}],
     "action": [{"name": "order", "min": 0, "max": 6, "integer": True}],
     "noise": [{"name": "demand", "min": 0, "max": 6, "integer": True}],
     "allowed": "stock + order <= 6",

@@ -7,6 +7,8 @@ from service.cli.certify import ProblemFile
 
 if TYPE_CHECKING:
     from wmdp_engine.trusted.documents.request import Problem
+    from wmdp_engine.trusted.documents.samples import Tables
+    from wmdp_engine.trusted.models.plants.build import Plant
 
 
 def check(path: ProblemFile) -> None:
@@ -14,6 +16,7 @@ def check(path: ProblemFile) -> None:
     from service.cli.display import print_facts
     from wmdp_engine.formats.problem_file import load_problem
     from wmdp_engine.preflight import preflight
+    from wmdp_engine.trusted.documents.models import Dynamics
 
     problem = load_problem(path)
     cells, actions, work = preflight(problem)
@@ -21,21 +24,46 @@ def check(path: ProblemFile) -> None:
     if _needs_server(problem, path.parent):
         facts.append(("data", "on a server, and not checked"))
     elif problem.task != "plan":
-        from wmdp_engine.choosing.recipes import choose
+        from wmdp_engine.choosing.learn import learn
         from wmdp_engine.formats.sources import LocalSources
         from wmdp_engine.inputs import read_inputs
-        from wmdp_engine.trusted.models.build import build
+        from wmdp_engine.trusted.models.plants.build import Plant
 
         inputs = read_inputs(problem, LocalSources(path.parent))
-        model = build(problem, inputs.tables, choose(problem, inputs.tables))
-        cells, actions = model.grid.size, model.actions.size
-        work = work or model.nominal.transitions.nnz
+        _, model = learn(problem, inputs.tables)
+        if not isinstance(model, Plant):
+            cells, actions = model.grid.size, model.actions.size
+            work = work or model.nominal.transitions.nnz
+        elif problem.policy:
+            _check_policy(problem, inputs.tables, model)
         for place, selection in inputs.selections.items():
             rows = sum(use.rows_used for use in selection.uses)
             facts.append((place, f"{rows:,} rows of {', '.join(selection.columns)}"))
     counts = {"states or cells": cells, "actions": actions, "outcomes in a sweep": work}
     facts += [(name, f"{count:,}") for name, count in counts.items() if count is not None]
+    if isinstance(problem.model, Dynamics) and problem.task != "plan":
+        if cells is None:
+            facts.append(("cells", "chosen while solving"))
+        if ranged := [action.name for action in problem.model.action if action.ranged]:
+            facts.append(("actions", f"any value of {' and '.join(ranged)} in its range"))
     print_facts([*facts, ("result", f"{path} is valid")])
+
+
+def _check_policy(problem: "Problem", tables: "Tables", plant: "Plant") -> None:
+    """On the cells that the problem fixes, and about as many others as solving would choose."""
+    from wmdp_engine.choosing.learn import probe_rule
+    from wmdp_engine.choosing.plant_sizes import Budget
+    from wmdp_engine.choosing.recipes import fixed_edges
+    from wmdp_engine.trusted.models.build import build_plant
+    from wmdp_engine.trusted.models.pairs import even_edges
+
+    model = plant.system.model
+    edges = fixed_edges(model, tables)
+    free = [state for state in model.state if state.continuous and state.name not in edges]
+    cells = Budget(plant, {name: len(each) - 1 for name, each in edges.items()}).free_cells(1)
+    edges |= {s.name: even_edges(s, max(2, round(cells ** (1 / len(free))))).tolist() for s in free}
+    recipe = plant.recipe.model_copy(update={"edges": edges})
+    probe_rule(problem, build_plant(problem, tables, plant.system, recipe))
 
 
 def _needs_server(problem: "Problem", folder: Path) -> bool:

@@ -1,9 +1,10 @@
 """Results for a terminal. Users' text is never read as markup."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, islice, product
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from rich.table import Table
 from rich.text import Text
 
 from service.web.numbers import about, assignments, at_least, at_most, band_digits, label
+from service.web.views import has_input
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize, Value
 from wmdp_engine.trusted.documents.policy import Policy
 
 POLICY_LINES = 12
+# The values shown of each state variable, by the number of those that vary.
+SAMPLED_VALUES = {1: 9, 2: 3}
 VERDICT_STYLES = {"certified": "bold green", "doubted": "bold yellow", "uninformative": "bold red"}
 
 Facts = Iterable[tuple[str, str | Text]]
@@ -90,7 +94,7 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
     for fit in certificate.parameters:
         interval = Value(estimate=fit.estimate, lower=fit.lower, upper=fit.upper)
         yield "fitted", f"{fit.name}: {_band(interval)}"
-    if policy:
+    if policy and has_input(policy):
         yield "policy", "\n".join(policy_lines(policy))
     if certificate.sample_size:
         yield from advice_facts(certificate.sample_size)
@@ -125,6 +129,36 @@ def advice_facts(advice: SampleSize) -> Facts:
 
 
 def policy_lines(policy: Policy) -> list[str]:
+    """The whole of a short policy. Of a long one, its start or, if continuous, a spread of it."""
+    lines = _runs(policy)
+    if len(lines) > POLICY_LINES and any("edges" in axis for axis in policy.axes):
+        return _samples(policy)
+    return lines
+
+
+def _samples(policy: Policy) -> list[str]:
+    count = SAMPLED_VALUES.get(sum(size > 1 for size in policy.shape), 2)
+    spread = [_spread(a, min(count, n)) for a, n in zip(policy.axes, policy.shape, strict=True)]
+    lines = []
+    for values in islice(product(*spread), POLICY_LINES):
+        state = {axis["name"]: value for axis, value in zip(policy.axes, values, strict=True)}
+        action = {n: about(x) if isinstance(x, float) else x for n, x in policy.act(state).items()}
+        lines.append(f"at {assignments(state)}: {assignments(action)}")
+    return [*lines, f"of {policy.table.size:,} cells in all; --save-policy writes them"]
+
+
+def _spread(axis: dict[str, Any], count: int) -> list[Any]:
+    """Evenly spaced values, each just as it is printed. A few keep away from the range's ends."""
+    if "values" in axis:
+        places = np.linspace(0, len(axis["values"]) - 1, count).round()
+        return [axis["values"][int(place)] for place in places]
+    low, high = axis["edges"][0], axis["edges"][-1]
+    points = np.linspace(low, high, count) if count > 3 else np.linspace(low, high, count + 2)[1:-1]
+    digits = 3 - math.floor(math.log10(high - low))
+    return [min(max(round(point, digits) + 0.0, low), high) for point in points.tolist()]
+
+
+def _runs(policy: Policy) -> list[str]:
     """The first runs of cells along the last axis that share an action."""
     *outer, last = policy.axes
     lines: list[str] = []

@@ -199,7 +199,7 @@ def _caption(cut: View, drawn: int) -> str:
     held = f"At {cut.held}. " if cut.held else ""
     if drawn == cut.cells.size:
         return held
-    return f"{held}Drawn at {drawn:,} evenly spaced states of {cut.cells.size:,}."
+    return f"{held}Drawn at {drawn:,} of {cut.cells.size:,} states or cells."
 
 
 def _dimensions(table: DecisionTable) -> int:

@@ -10,6 +10,7 @@ from service.web.rendering import render
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.trusted.documents.archive import COLUMNS, PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.documents.samples import TABLE
 
 FILES = (PROBLEM, COLUMNS, *DecisionTable.FILES)
@@ -35,10 +36,12 @@ def report(certificate: Certificate, files: Mapping[str, bytes], history: Histor
         history=history,
         policy=table.policy,
         quantity=quantity,
+        has_input=views.has_input(table.policy),
+        ranged=_ranged(problem),
         worst=views.describe(table.policy, worst),
         assumptions=sorted(certificate.assumptions, key=lambda a: _STATUS_ORDER.index(a.status)),
         bounds=sorted(certificate.bounds, key=lambda b: (b.loss_bound is None, b.loss_bound or 0)),
-        policy_plots=plots.policy_plots(table, worst),
+        policy_plots=plots.policy_plots(table, worst) if views.has_input(table.policy) else [],
         value_plots=plots.value_plots(table, worst, quantity),
         curve=curve,
         rows=_rows(table),
@@ -51,6 +54,12 @@ def _quantity(problem: Mapping[str, Any], tables: Mapping[str, Any]) -> str:
     given += tables[TABLE]["columns"] if TABLE in tables else []
     payoff = "reward" if "reward" in given or "rewards" in given else "cost"
     return f"{problem['criterion']['type']} {payoff}"
+
+
+def _ranged(problem: Mapping[str, Any]) -> list[str]:
+    """The actions that take any value in a range."""
+    actions = map(ActionVariable.model_validate, problem["model"].get("action", ()))
+    return [action.name for action in actions if action.ranged]
 
 
 def _rows(table: DecisionTable) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.web.numbers import label
+from wmdp_engine.trusted.documents.models import NO_ACTION
 from wmdp_engine.trusted.documents.policy import Policy
 
 Array = NDArray[Any]
@@ -73,6 +74,10 @@ def view(policy: Policy, through: int, dimensions: int) -> View:
         places[axis] = indices
     held = describe(policy, through, without=shown)
     return View(list(shown.values()), np.asarray(np.ravel_multi_index(places, shape)), held)
+
+
+def has_input(policy: Policy) -> bool:
+    return policy.actions != [{NO_ACTION.name: 0}]
 
 
 def worst_cell(policy: Policy, losses: Array, start: Sequence[Mapping[str, Any]] | None) -> int:

@@ -3,7 +3,7 @@
 import pytest
 
 from wmdp_engine import ProblemError, certify
-from wmdp_engine.choosing.learn import learn
+from wmdp_engine.choosing.learn import enumerated
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
 from wmdp_engine.parsing import parse_problem
@@ -13,7 +13,7 @@ from wmdp_engine.trusted.verify import verify
 def abstraction(document):
     problem = parse_problem(document)
     tables = read_inputs(problem, LocalSources()).tables
-    return learn(problem, tables)[1]
+    return enumerated(problem, tables)[1]
 
 
 def verified(document, sources=None):

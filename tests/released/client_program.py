@@ -27,10 +27,11 @@ with Client(address) as client:
     assert client.cancel_batch(batch.id).done
     assert len(client.batch_results(batch.id).splitlines()) == 1 + len(problems["batch"])
     assert {job.id for job in client.jobs(batch=batch.id)} == set(batch.job_ids)
-    assert len(list(client.certificates(limit=4))) == 1 + len(problems["batch"])
+    ids = [client.job(job_id).certificate.id for job_id in batch.job_ids] + problems["newer"]
+    assert len(list(client.certificates(limit=4))) == 1 + len(ids)
 
-    for job_id in batch.job_ids:
-        id = client.job(job_id).certificate.id
+    for id in ids:
+        assert client.certificate(id).loss_bound >= 0
         (folder / "policy.json").write_bytes(client.get(f"/v1/certificates/{id}/policy"))
         saved, fetched = Policy.load(folder / "policy.json"), client.policy(id)
         for end in (0, -1):

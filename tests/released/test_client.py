@@ -9,7 +9,8 @@ import pytest
 
 from tests.released.release import COMMIT, python_in
 from tests.service.audit.problems import PROBLEMS, SHOP, problem
-from tests.service.harness import PLAIN, new_site
+from tests.service.harness import new_site
+from tests.service.plants import DRIFT, OWN_GAIN, ROTOR, THROTTLE
 
 ROOT = Path(__file__).parents[2]
 # Every kind of model and criterion, and the certificate's optional parts.
@@ -42,11 +43,14 @@ def test_a_program_on_the_released_client_runs(release, tmp_path):
         "series": PROBLEMS["finite_discounted"] | {"series": "line"},
         "faulty": problem(SHOP | {"cost": "1 / stock"}),
     }
-    (tmp_path / "problems.json").write_text(json.dumps(problems))
     program = Path(__file__).with_name("client_program.py")
-    with new_site(tmp_path / "site", "sqlite", PLAIN) as site:
+    with new_site(tmp_path / "site", "sqlite") as site:
+        server = site.serve()
+        # The release cannot write these problems, but must read their certificates and policies.
+        problems["newer"] = [server.certify(p)["id"] for p in (THROTTLE, OWN_GAIN, ROTOR, DRIFT)]
+        (tmp_path / "problems.json").write_text(json.dumps(problems))
         done = subprocess.run(
-            [*python_in(release), program, str(site.serve().base_url), tmp_path],
+            [*python_in(release), program, str(server.base_url), tmp_path],
             env=site.environment(),
             capture_output=True,
             text=True,

@@ -12,7 +12,7 @@ import pytest
 from service.audit.keys import load_public_keys
 from service.audit.verification import verify_bundle
 from tests.released.make_site import DEMAND_CSV, GOLDEN, POLICIES
-from tests.service.harness import PLAIN, POSTGRES_URL, new_site
+from tests.service.harness import POSTGRES_URL, new_site
 from wmdp_engine import Policy
 
 with zipfile.ZipFile(GOLDEN / "facts.zip") as archive:
@@ -78,7 +78,7 @@ def assert_audit_passes(server):
     key.write_text(FACTS["replies"]["/v1/keys"]["keys"][0]["public_key_pem"])
     checkpoint.write_text(FACTS["checkpoint"])
     arguments = "--server", server.base_url, "--key", key, "--checkpoint", checkpoint
-    done = server.site.command("audit", *arguments, api_key=KEYS["read"])
+    done = server.site.forked_command("audit", *arguments, api_key=KEYS["read"])
     assert done.returncode == 0, done.stdout + done.stderr
     bundle = server.get(f"/v1/certificates/{FACTS['in_force']}/bundle").content
     assert verify_bundle(io.BytesIO(bundle), load_public_keys([key])).valid
@@ -104,7 +104,7 @@ def test_it_is_at_the_first_revision_with_jobs_queued(name, file, tmp_path):
 
 
 def test_the_data_folder_opens(tmp_path):
-    with new_site(tmp_path, "sqlite", PLAIN) as site:
+    with new_site(tmp_path, "sqlite") as site:
         unpack("data_folder.zip", site.settings.data_dir)
         assert_whole(site)
 
@@ -112,7 +112,7 @@ def test_the_data_folder_opens(tmp_path):
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"] if POSTGRES_URL else ["sqlite"])
 def test_the_backup_restores(kind, tmp_path):
     kept = unpack("backup.zip", tmp_path / "kept")
-    with new_site(tmp_path / "site", kind, PLAIN) as site:
+    with new_site(tmp_path / "site", kind) as site:
         done = site.command("restore", kept / "backup.wmdp")
         assert done.returncode == 0, done.stderr
         shutil.copy(kept / "signing-key.pem", site.settings.signing_key_path)

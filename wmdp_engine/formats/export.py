@@ -86,6 +86,17 @@ $lookups
 #endif
 """)
 
+_WRAP = Template("""\
+/* An angle, brought into its range. The remainder is exact, as that of fmod is. */
+static inline double ${p}_wrap(double x, double low, double high) {
+    double period = high - low, step = period, rest = x < low ? low - x : x - low;
+    if ((x >= low && x <= high) || !(rest <= 1.7976931348623157e308)) return x;
+    while (step <= rest / 2) step *= 2;
+    for (; step >= period; step /= 2) if (rest >= step) rest -= step;
+    x = low + (x < low && rest > 0 ? period - rest : rest);
+    return x < high ? x : high;
+}""")
+
 
 def policy_header(policy: Policy, prefix: str = "wmdp") -> str:
     """C source whose `<prefix>_act` agrees with `Policy.act`. Named values become constants."""
@@ -106,6 +117,8 @@ def policy_header(policy: Policy, prefix: str = "wmdp") -> str:
     width = "char" if len(policy.actions) <= 2**8 else "short"
     width = "long" if len(policy.actions) > 2**16 else width
     source.array(f"unsigned {width} {prefix}_table[]", map(str, policy.table.tolist()))
+    if any(axis.get("wrap") for axis in policy.axes):
+        source.parts.append(_WRAP.substitute(p=prefix))
     return _HEADER.substitute(
         p=prefix,
         P=prefix.upper(),
@@ -154,7 +167,13 @@ class _Source:
         if "edges" in axis:
             size = len(axis["edges"]) - 1
             self.array(f"double {array}[]", (repr(float(edge)) for edge in axis["edges"]))
+            wrap = []
+            if axis.get("wrap"):
+                angle = f"angle_{index}"
+                wrap = [f"double {angle} = {self.prefix}_wrap({x}, {array}[0], {array}[{size}]);"]
+                x = angle
             return [
+                *wrap,
                 f"if (!({x} >= {array}[0] && {x} <= {array}[{size}])) return 0;",
                 f"at = {self.prefix}_rank({array}, {size}, {x}) - 1;",
                 f"cell = cell * {size} + at;",

@@ -12,8 +12,9 @@ import numpy as np
 from wmdp_engine.choosing.limits import require_pairs_fit
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.refusals import worded
+from wmdp_engine.trusted.arrays import Columns, Indices, Mask
 from wmdp_engine.trusted.documents.certificate import SampleSize, Scalar
-from wmdp_engine.trusted.documents.models import Finite, Transitions
+from wmdp_engine.trusted.documents.models import NO_ACTION, Finite, Transitions
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
@@ -32,6 +33,8 @@ Point = dict[str, Scalar]
 Simulator = Callable[[Point, Point, np.random.Generator], Any]
 Log = dict[str, dict[str, list[Scalar]]]
 MOST_ROWS = 5 * 10**7
+# How many values of a range are drawn, in turn, to find one that is allowed.
+TRIES = (8, 256, 2**15)
 
 
 def gather_pairs(
@@ -44,7 +47,7 @@ def gather_pairs(
 
     `plan` is a plan, a certificate's `sample_size`, whose allocation is followed, or a number of
     draws for each cell and action. Continuous states are uniform in the plan's cells, or in the
-    model's own.
+    model's own. An action that takes any value is uniform over what is allowed of its range.
     """
     model, rng = _model(problem), np.random.default_rng(seed)
     advice = None if isinstance(plan, int) else SampleSize.model_validate(plan)
@@ -53,9 +56,8 @@ def gather_pairs(
     if loose := [state.name for state in model.state if state.continuous and not cells[state.name]]:
         raise ProblemError(f"state '{loose[0]}' needs `cells`, to have cells to draw from")
     sizes = [cells[state.name] or state.count for state in model.state]
-    require_pairs_fit(
-        float(np.prod(sizes)), float(np.prod([action.count for action in model.action]))
-    )
+    counts = [action.count for action in model.action if not action.ranged]
+    require_pairs_fit(float(np.prod(sizes)), float(np.prod(counts)))
     edges = {s.name: even_edges(s, cells[s.name] or 1) for s in model.state if s.continuous}
     recorder, grid = _Recorder(model, simulator, rng), state_grid(model, edges)
     if draws:
@@ -73,8 +75,8 @@ def gather_pairs(
         )
     for centre, action, count in work:
         for state in _scattered(grid, centre, count, rng):
-            if action in recorder.allowed(state):
-                recorder.step(state, action)
+            if taken := recorder.completed(state, action):
+                recorder.step(state, taken)
     return {"columns": recorder.columns}
 
 
@@ -90,9 +92,9 @@ def gather_trajectory(
     rng = np.random.default_rng(seed)
     recorder, state = _Recorder(_model(problem), simulator, rng), dict(start)
     for _ in range(steps):
-        if not (options := recorder.allowed(state)):
+        if not (action := recorder.drawn(state)):
             raise ProblemError(f"model.allowed: no action is allowed at {state}; allow one there")
-        state = recorder.step(state, options[rng.integers(len(options))])
+        state = recorder.step(state, action)
     return {"columns": recorder.columns}
 
 
@@ -101,23 +103,49 @@ class _Recorder:
         self.model, self.simulator, self.rng = model, simulator, rng
         self.actions = action_grid(model)
         self._listed = [self.actions.labels(action) for action in range(self.actions.size)]
+        self._ranged = [action for action in model.action if action.ranged]
         with worded():
             self._allowed = allowed_expression(model)
+        self._read = [each for each in model.state if each.name in self._allowed.names]
         self._known: dict[tuple[Scalar, ...], list[Point]] = {}
         self._cost = logged_cost(model) if isinstance(model, Transitions) else None
         self.columns: dict[str, list[Scalar]] = {}
 
-    def allowed(self, state: Point) -> list[Point]:
-        read = [variable for variable in self.model.state if variable.name in self._allowed.names]
-        key = tuple(state[variable.name] for variable in read)
+    def drawn(self, state: Point) -> Point | None:
+        """Evenly from the allowed actions, if there are any."""
+        if self._ranged:
+            return self._with_ranges(state, np.arange(self.actions.size))
+        options = self._allowed_at(state)
+        return options[self.rng.integers(len(options))] if options else None
+
+    def completed(self, state: Point, listed: Point) -> Point | None:
+        """The listed action, with a value drawn from each range, if that can be allowed."""
+        if self._ranged:
+            return self._with_ranges(state, np.array([self._listed.index(listed)]))
+        return listed if listed in self._allowed_at(state) else None
+
+    def _with_ranges(self, state: Point, listed: Indices) -> Point | None:
+        for tries in TRIES:
+            chosen = self.rng.choice(listed, tries)
+            values = {each.name: self.rng.uniform(*each.span, tries) for each in self._ranged}
+            held = {name: each[chosen] for name, each in self.actions.centres().items()}
+            if (truth := self._truth(state, held | values, tries)).any():
+                first = int(truth.argmax())
+                drawn = {name: float(each[first]) for name, each in values.items()}
+                return self._listed[chosen[first]] | drawn
+        return None
+
+    def _truth(self, state: Point, actions: Columns, count: int) -> Mask:
+        held = {
+            v.name: v.names.index(str(state[v.name])) if v.names else state[v.name]
+            for v in self._read
+        }
+        return np.broadcast_to(evaluate(self._allowed, held | actions), count).astype(bool)
+
+    def _allowed_at(self, state: Point) -> list[Point]:
+        key = tuple(state[variable.name] for variable in self._read)
         if key not in self._known:
-            held = {
-                v.name: v.names.index(str(x)) if v.names else x
-                for v, x in zip(read, key, strict=True)
-            }
-            truth = np.broadcast_to(
-                evaluate(self._allowed, held | self.actions.centres()), len(self._listed)
-            )
+            truth = self._truth(state, self.actions.centres(), len(self._listed))
             self._known[key] = [
                 action for action, holds in zip(self._listed, truth, strict=True) if holds
             ]
@@ -135,8 +163,9 @@ class _Recorder:
                 f"the simulator returned {answer!r:.80}; return {wanted}, with the state as a "
                 f"dictionary of {', '.join(variable.name for variable in self.model.state)}"
             ) from None
+        logged = {} if self.model.action == [NO_ACTION] else action
         for name, value in (
-            state | action | paid | {NEXT + n: x for n, x in arrived.items()}
+            state | logged | paid | {NEXT + n: x for n, x in arrived.items()}
         ).items():
             self.columns.setdefault(name, []).append(value)
         return arrived

@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 
+from wmdp_engine.choosing.plant_sizes import dimensions
 from wmdp_engine.choosing.recipes import RESOLUTION, binning_errors
 from wmdp_engine.planning import radii
 from wmdp_engine.trusted.bounds.formulas import value_slope
@@ -21,6 +22,7 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval, enclose
 from wmdp_engine.trusted.models.abstraction import VARYING_ACTIONS
+from wmdp_engine.trusted.models.dynamics.build import needs_posts
 from wmdp_engine.trusted.models.dynamics.regularity import Slopes, why_irregular
 from wmdp_engine.trusted.models.lipschitz import in_metric
 from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
@@ -37,8 +39,8 @@ BINS_DOMINATE = (
     "list its `values`"
 )
 EXACT_STATES = (
-    "That policy is for the exact states and draws; a certificate adds the part of its grid and "
-    "its bins of noise."
+    "That is the learned model's own optimal policy. The engine approximates it, on cells and with "
+    "bins of noise, so the certificate has the last word."
 )
 EXACT_DRAWS = (
     "That policy is for the exact draws. The engine groups them into bins, whose part this plan "
@@ -119,6 +121,8 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     """The learned model has the true equations, so it is as regular as the truth."""
     if model.unknowns:
         return Unavailable("what a log tells of `unknowns` depends on how it excites them")
+    if angles := [state.name for state in model.state if state.outside == "wrap"]:
+        return Unavailable(f"the next '{angles[0]}' jumps where it wraps")
     slopes, criterion = Slopes.of(model, {}, RESOLUTION), _endless(problem)
     cost, kernel = (in_metric(each, model.state) for each in (slopes.cost, slopes.kernel))
     slope = _slope(problem, model, cost, kernel, why_irregular(model, _same_actions(model)))
@@ -168,7 +172,7 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
         cause = BINS_DOMINATE if least > floor + 2 * declared else None
         return Design(loss, classes, factor * (floor + least), cause=cause, caveat=caveat)
 
-    if any(state.continuous and not state.cells for state in model.state):
+    if dimensions(model) or needs_posts(model):
         return [design([], EXACT_STATES)]
     # Bins that follow the draws' quantiles seldom matter, but their worst case can exceed a target.
     fixed = [v.name for g in groups if kind_of(g, RESOLUTION) in ("thresholds", "joint") for v in g]

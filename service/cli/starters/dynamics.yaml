@@ -10,17 +10,18 @@ confidence: 0.95          # the probability that the certificate is right
 model:
   type: dynamics
   # A variable has `values` (numbers or names), or `min` and `max`.
-  # Without `integer` it is continuous.
+  # Without `integer` it is continuous, and such an action takes any value in its range.
   state:
-    - {name: stock, min: 0, max: 15, integer: true}
-  action:
+    # Beyond its range a state can `saturate` or, if it is an angle, `wrap`.
+    - {name: stock, min: 0, max: 15, integer: true, outside: saturate}
+  action:                 # leave it out for a plant with no input
     - {name: order, min: 0, max: 10, integer: true}
   # The range must hold all that can happen, not only what you have seen.
   noise:
     - {name: demand, min: 0, max: 12, integer: true}
   constants: {holding: 1, shortage: 4}
   allowed: stock + order <= 15
-  next:
+  next:                   # a state that is left out keeps its value
     stock: max(stock + order - demand, 0)
   # Or `reward`, to maximize.
   cost: holding * max(stock + order - demand, 0) + shortage * max(demand - stock - order, 0)

@@ -94,3 +94,50 @@ def test_two_policies_share_a_program_by_their_prefixes(tmp_path):
     assert subprocess.run(compiled(tmp_path, source)).returncode == 34
     with pytest.raises(ProblemError, match="C name"):
         policy_header(policy, "a b")
+
+
+def acted(folder, policy, states):
+    """What the header of a policy with one action variable gives for each state."""
+    (folder / "policy.h").write_text(policy_header(policy))
+    source = """#include <stdio.h>
+        #include "policy.h"
+        int main(void) {
+            double s[WMDP_STATE_SIZE];
+            while (fread(s, sizeof s, 1, stdin)) {
+                const double *a = wmdp_act(s);
+                if (a) printf("%.17g\\n", *a); else puts("nan");
+            }
+            return 0;
+        }
+        """
+    typed = np.array(states, dtype=float).tobytes()
+    printed = subprocess.run(compiled(folder, source), input=typed, capture_output=True, check=True)
+    return [float(line) for line in printed.stdout.split()]
+
+
+@pytest.mark.parametrize("count", [2**8, 2**8 + 1, 2**16 + 1])
+def test_the_exports_keep_every_distinct_action_on_uneven_cells(tmp_path, count):
+    rng = np.random.default_rng(0)
+    edges, values = np.cumsum(rng.exponential(size=count + 1)), rng.normal(size=count)
+    table = rng.permutation(count)
+    policy = Policy(
+        [{"name": "x", "edges": edges.tolist()}], [{"u": u} for u in values.tolist()], table
+    )
+    assert acted(tmp_path, policy, edges[:-1]) == values[table].tolist()
+    rows = np.loadtxt(io.StringIO(policy_csv(policy)), delimiter=",", skiprows=1)
+    assert (rows == np.c_[edges[:-1], edges[1:], values[table]]).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(-math.pi, math.pi), (0.0, 360.0), (0.1, 0.7)])
+def test_the_header_wraps_an_angle_as_the_policy_does(tmp_path, low, high):
+    edges = np.linspace(low, high, 8).tolist()
+    axes = [{"name": "x", "edges": [0, 1, 2]}, {"name": "a", "edges": edges, "wrap": True}]
+    policy = Policy(axes, [{"u": u} for u in range(14)], range(14))
+    turned = [edge + turn * (high - low) for edge in edges for turn in (-1e6, -2, -1, 0, 1, 2, 77)]
+    angles = [math.nextafter(a, side) for a in turned for side in (-math.inf, a, math.inf)]
+    angles += [sign * 10.0**power for sign in (-1, 1) for power in range(-300, 309, 8)]
+    expected = [policy.act({"x": 1.5, "a": angle})["u"] for angle in angles]
+    outside = [(1.5, math.inf), (1.5, -math.inf), (1.5, math.nan), (3, low)]
+    found = acted(tmp_path, policy, [(1.5, angle) for angle in angles] + outside)
+    assert found[:-4] == expected and np.isnan(found[-4:]).all()
+    assert set(expected) == set(range(7, 14))

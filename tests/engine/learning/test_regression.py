@@ -8,7 +8,7 @@ from wmdp_engine.choosing.learn import learn
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
 from wmdp_engine.parsing import parse_problem
-from wmdp_engine.trusted.models.dynamics.build import fits_in
+from wmdp_engine.trusted.models.build import fits_in
 
 
 def fit_of(document):

@@ -134,3 +134,40 @@ def test_a_plan_covers_the_engines_bins_or_says_that_it_does_not():
     assert covered.recommended == math.ceil((spread / (0.025 - binned)) ** 2)
     assert exact.recommended == math.ceil((spread / 0.01) ** 2)
     assert "bins" not in covered.detail and "cannot guarantee" in exact.detail
+
+
+RANGE = [{"name": "u", "min": -0.5, "max": 0.5}]
+
+
+@pytest.mark.parametrize("action", [RANGE, []])
+def test_a_plan_is_the_same_for_a_range_of_actions_and_for_none(action):
+    equations = {} if action else {"next": {"x": "0.7 * x + w"}, "cost": "abs(x)"}
+    plan = plan_of(Heater().problem(action=action, **equations), 0.1)
+    assert plan.recommended == plan_of(Heater().problem(), 0.1).recommended
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Heater().problem(),
+        Heater().problem(4000),
+        Heater().problem(4000, action=RANGE),
+        Heater().problem(state=[integer("x", 3)], action=RANGE, next={}, cost="x + abs(u - w)"),
+    ],
+)
+def test_a_plan_does_not_promise_the_engines_policy_on_a_plant(problem):
+    assert "the certificate has the last word" in plan_of(problem, 5).detail
+
+
+def test_a_plan_takes_the_slopes_over_the_whole_range_of_an_action():
+    def recommended(action):
+        equation = {"x": "0.7 * x + (1 - 4 * u^2) * w"}
+        return plan_of(Heater().problem(action=[action], next=equation), 0.1).recommended
+
+    assert recommended(RANGE[0]) >= recommended({"name": "u", "values": [-0.5, 0, 0.5]}) > 1000
+
+
+def test_an_angle_has_no_plan_since_its_next_value_jumps():
+    state = [{"name": "x", "min": -2, "max": 2, "outside": "wrap"}]
+    plan = plan_of(Heater().problem(state=state), 1)
+    assert plan.recommended is None and "wraps" in plan.reason

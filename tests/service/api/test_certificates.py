@@ -8,6 +8,7 @@ from service.audit.keys import Signer
 from service.audit.records import Revoked
 from service.store import log
 from tests.service.harness import MACHINE, SHOP, refusal, until
+from tests.service.plants import ROTOR
 from wmdp_engine.core.policy import Policy
 
 
@@ -132,3 +133,14 @@ def test_every_try_on_the_same_data_is_counted(server, inline):
     dataset = first["certificate"]["data"][0]["dataset"]
     assert list(server.pages("/v1/jobs", dataset=dataset)) == [third, second, first, failed]
     assert len(list(server.pages("/v1/certificates", dataset=dataset))) == 3
+
+
+def test_an_angle_beyond_its_range_gets_the_decision_of_the_same_angle_inside_it(server):
+    path = f"/v1/certificates/{server.certify(ROTOR)['id']}"
+    states = [{"angle": angle, "pull": 0.5} for angle in (1.0, 7.0, -11.0, -1.0)]
+    *same, other = server.post(f"{path}/actions", json={"states": states}).json()["decisions"]
+    assert same == [same[0]] * 3 and same[0]["loss_bound"] > 0 and not same[0]["clipped"]
+    assert -1 <= same[0]["action"]["u"] < 0 < other["action"]["u"] <= 1
+    assert Policy.from_dict(server.read(f"{path}/policy")).act(states[1]) == same[0]["action"]
+    beyond = {"states": [{"angle": 0, "pull": 2}]}
+    assert "'pull' is 2" in refusal(server.post(f"{path}/actions", json=beyond), 422)

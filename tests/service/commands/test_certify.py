@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.service.harness import MACHINE, PLAIN, PLAN, SHOP, free_port
+from tests.service.plants import DRIFT, OWN_GAIN, ROTOR, THROTTLE
 from wmdp_engine.core.policy import Policy
 
 UNSHARED = {"id", "issued_at", "submitted_by"}
@@ -45,6 +47,30 @@ def test_the_result_reads_well_and_the_policy_is_saved(anywhere):
     assert "problem [bold]press[/] :smile: verdict certified" in words
     assert "state good: action = run state worn: action = repair" in words
     assert Policy.load("policy.json").act({"state": "worn"}) == {"action": "repair"}
+
+
+@pytest.mark.parametrize(("problem", "lines"), [(THROTTLE, 9), (ROTOR, 9), (DRIFT, 0)])
+def test_a_continuous_policy_is_shown_at_a_few_states(wmdp, problem, lines):
+    save(problem)
+    shown = re.findall(r" at (.*): u = (.*)", wmdp("certify p.json --save-policy policy.json").out)
+    assert len(shown) == lines
+    for assignments, action in shown:
+        state = {name: float(x) for name, x in re.findall(r"(\w+) = ([^,]+)", assignments)}
+        assert Policy.load("policy.json").act(state)["u"] == pytest.approx(float(action), rel=1e-3)
+
+
+def test_check_sizes_a_plant(wmdp):
+    save(ROTOR)
+    assert "cells 100 actions any value of u in its range" in wmdp("check p.json").words
+    state = [{"name": "x", "min": -2, "max": 2}]
+    save(OWN_GAIN | {"model": OWN_GAIN["model"] | {"state": state}})
+    assert "cells chosen while solving" in wmdp("check p.json").words
+
+
+@pytest.mark.parametrize("command", ["certify", "check"])
+def test_a_rule_that_leaves_its_range_exits_with_2(wmdp, command):
+    save(THROTTLE | {"policy": {"rule": {"u": "-x"}}})
+    assert "'u' can leave its range" in wmdp(f"{command} p.json", exits=2).err
 
 
 def test_a_target_that_is_not_met_exits_with_1(anywhere):

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.service.audit import problems
 from tests.service.audit.problems import PROBLEMS
 from tests.service.harness import MACHINE, PLAN
+from tests.service.plants import DRIFT, OWN_GAIN, ROTOR
 
 HOSTILE = "</title></td>\"'><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}&lt;$^$"
 
@@ -45,6 +46,24 @@ def test_a_report_of_each_kind(server, page, assert_fits, name, plots, words):
     assert page.locator("#methods tbody tr").count() == len(certificate["bounds"])
     assert certificate["method"] in page.inner_text("#methods .best")
     assert f"wmdp certificates bundle {certificate['id']}" in page.inner_text("#verify")
+    assert_fits()
+
+
+@pytest.mark.parametrize(
+    ("problem", "policy_plots", "phrases"),
+    [
+        (ROTOR, 1, ["the actions’ whole range", "1, any value", "3, and wraps around"]),
+        (OWN_GAIN, 1, ["covers the rule itself", "60 cells and a range of actions"]),
+        (DRIFT, 0, ["The plant has no input", "30 cells and no actions", "2, and saturates"]),
+    ],
+)
+def test_a_report_of_a_plant(server, page, assert_fits, problem, policy_plots, phrases):
+    page.goto(report(server, server.certify(problem)))
+    text = page.inner_text("main")
+    assert [phrase for phrase in phrases if phrase not in text] == []
+    assert "listed actions" not in page.locator("p.note").first.inner_text()
+    assert page.locator("figure img[alt^=Policy]").count() == policy_plots
+    assert "Refinement = the cells are the problem's own" in page.text_content("#methods")
     assert_fits()
 
 

@@ -57,6 +57,10 @@ def test_a_view_runs_through_the_given_cell_in_rising_order():
         ([{"name": "s", "values": list(range(200_000))}], list(range(300))),
         ([{"name": "状態", "values": [f"名\x7f{i}" for i in range(3000)]}], ["$a", "b$"]),
         ([{"name": n, "edges": list(range(601))} for n in "xy"], [f"a{i}" for i in range(400)]),
+        (
+            [{"name": n, "edges": np.geomspace(1, 50, 301).tolist()} for n in "xy"],
+            np.linspace(-1, 1, 30_000).tolist(),
+        ),
         ([{"name": n, "edges": [-1e100, 0, 1e100]} for n in "xyz"], [-1e100, 1e-100]),
     ],
 )
