@@ -73,8 +73,17 @@ def value_plots(table: DecisionTable, through: int, quantity: str) -> list[Plot]
     # A bound that is all rounding has no shape worth seeing.
     if _varies(losses) and losses.max() > 1e-6 * np.abs(table.estimate).max():
         draw = _steps if len(plane.scales) == 1 else _tiles
-        plots.append(draw("Loss bound in each state", plane, losses))
+        plots.append(draw("Loss bound in each state", plane, _largest_of_groups(plane, losses)))
     return plots
+
+
+def _largest_of_groups(cut: View, heights: Array) -> Array:
+    """One cell stands for its neighbours in a plot, and must not hide a larger bound of theirs."""
+    for axis, scale in enumerate(cut.scales):
+        firsts = scale.groups(_MOST_STEPS if len(cut.scales) == 1 else _MOST_TILES)[0]
+        largest = np.maximum.reduceat(heights, firsts, axis)
+        heights = largest.repeat(np.diff(firsts, append=scale.size), axis)
+    return heights
 
 
 def sample_size_plot(advice: SampleSize, loss_bound: float) -> Plot:

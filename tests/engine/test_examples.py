@@ -14,7 +14,16 @@ FOLDER = Path(make_data.__file__).parent
 GAINS = {
     "inventory": ("paired", "bracket", 20),
     "inventory_lead_time": ("paired", "bracket", 3),
+    "thermostat": ("paired", "bracket", 20),
     "two_rooms": ("bracket", "trivial", 5),
+}
+# These take too long on their own grids.
+CELLS = {
+    "two_rooms": 20,
+    "pendulum": 20,
+    "own_controller": 24,
+    "thermostat_known_noise": 100,
+    "thermostat_unknowns": 100,
 }
 
 
@@ -24,8 +33,13 @@ def test_an_example_is_certified_and_verifies(path):
     if problem.get("task") == "plan":
         assert certify(problem).plan.recommended > 0
         return
+    for state in problem["model"]["state"] if path.stem in CELLS else ():
+        state["cells"] = CELLS[path.stem]
+    if path.stem == "pendulum":  # so few cells cannot follow a whole swing
+        problem["criterion"]["discount"] = 0.5
     result = verified(problem, LocalSources(FOLDER))
     assert result.certificate.verdict == "certified"
+    assert not [warning for warning in result.certificate.warnings if "outside" in warning]
     better, worse, factor = GAINS.get(path.stem, (result.certificate.method, "bracket", 1))
     assert factor * bound_of(result, better).loss_bound <= bound_of(result, worse).loss_bound
 

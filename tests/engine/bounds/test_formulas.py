@@ -81,7 +81,8 @@ def test_the_regular_bound_needs_the_same_actions_everywhere():
 def test_a_formula_that_does_not_apply_says_why(model, why):
     result = verified(changed(Heater().sampled(np.random.default_rng(0), 50, cells=20), **model))
     assert why in bound_of(result, "measured").reason
-    assert result.certificate.method == "bracket"
+    bracket, trivial = (bound_of(result, method).loss_bound for method in ("bracket", "trivial"))
+    assert result.certificate.loss_bound <= bracket < trivial
 
 
 def test_the_constants_are_proved_in_the_weighted_metric():

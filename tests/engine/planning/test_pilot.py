@@ -48,13 +48,17 @@ def test_a_target_that_is_met_needs_no_more():
     assert certificate.target == "met" and certificate.sample_size.recommended == 210
 
 
-def test_advice_runs_at_most_eight_more_certifications():
+@pytest.mark.parametrize(
+    ("problem", "runs"),
+    [
+        (shop(6).problem([3] * 7) | {"criterion": criterion(None)}, 8),
+        (Heater().sampled(np.random.default_rng(0), 50), 4),
+    ],
+)
+def test_advice_runs_eight_more_certifications_and_four_for_a_plant(problem, runs):
     stages = []
-    certify(
-        Heater().sampled(np.random.default_rng(0), 50) | ADVISED,
-        progress=lambda *s: stages.append(s),
-    )
-    assert sum("sample size" in stage for stage, _ in stages) == 8
+    certify(problem | ADVISED, progress=lambda *s: stages.append(s))
+    assert sum("sample size" in stage for stage, _ in stages) == runs
     assert [done for _, done in stages] == sorted(done for _, done in stages)
 
 

@@ -71,6 +71,16 @@ def test_any_policy_gives_small_plots(axes, actions):
     assert all(1000 < len(plot.source) < 400_000 for plot in drawn)
 
 
+@pytest.mark.parametrize("sizes", [(1000,), (500, 2)])
+def test_a_plot_of_many_cells_hides_no_large_loss_bound(sizes):
+    axes = [{"name": f"x{size}", "edges": list(range(size + 1))} for size in sizes]
+    table, drawn = table_of(axes, [0]), []
+    for cell in (0, 1000 // sizes[0], 500):  # the first two are drawn as one
+        table.loss_bound[:] = np.where(np.arange(1000) == cell, 9, 1)
+        drawn.append(plots.value_plots(table, 0, "cost")[-1].source)
+    assert drawn[0] == drawn[1] != drawn[2]
+
+
 def test_a_report_is_the_same_each_time_and_lists_the_policy(server):
     path = "/v1/certificates/" + server.certify(PROBLEMS["discrete"])["id"]
     first, second = (re.sub("as of .*? UTC", "", server.get(f"{path}/report").text) for _ in "12")
