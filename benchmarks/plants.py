@@ -99,9 +99,7 @@ def measure(name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.plants", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PLANTS))
-    print(
-        "| plant | cells | cost | bound | by | certify, s | verify, s | advice, in certificates | GB |"
-    )
+    print("| plant | cells | cost | bound | by | certify, s | verify, s | advice ÷ certify | GB |")
     print("|---" * 9 + "|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for row in pool.map(measure, parser.parse_args().names or PLANTS):

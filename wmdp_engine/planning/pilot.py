@@ -77,6 +77,8 @@ def advise(
                 limit = rerun(population().expected(MOST_SAMPLES), 0.0)
                 advice.floor = 0.0 if limit.optimal else min(level(limit), level(claims))
             trend = _Trend(advice.floor, target, samples.total, level(claims))
+            if isinstance(claims.model, Plant) and claims.method == "paired":
+                trend.usual_rate = 1.0
             trials = TRIALS if trend.open and not isinstance(claims.model, Plant) else FEW_TRIALS
             for trial in range(trials):
                 n = trend.next_size() if trend.open else samples.total * 4 ** (trial + 1)
@@ -118,6 +120,7 @@ class _Trend:
     present: float
     rates: tuple[float, float] = (0.35, 1.2)
     """The least and the greatest rate of decay that is believed."""
+    usual_rate: float = 0.5
     trials: list[tuple[int, float]] = field(default_factory=list)
 
     @property
@@ -152,8 +155,8 @@ class _Trend:
         )
         weights = 1 / (1 + (y - math.log(gap)) ** 2 / 4) ** 2
         centre, height = (float(np.average(each, weights=weights)) for each in (x, y))
-        # The usual rate of one half counts as a little evidence.
-        rate = (0.1 * 0.5 - weights @ ((x - centre) * (y - height))) / (
+        # The usual rate counts as a little evidence.
+        rate = (0.1 * self.usual_rate - weights @ ((x - centre) * (y - height))) / (
             0.1 + weights @ (x - centre) ** 2
         )
         rate = float(np.clip(rate, *self.rates))

@@ -10,9 +10,12 @@ from wmdp_engine.trusted.documents.certificate import Allocation
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
+from wmdp_engine.trusted.models.plants.build import Plant
 
 MOST_LISTED = 1000
 BORROWED_ROWS = 8
+# A small pilot is spread over this many rows, as its few values would pass for ties.
+DISTINCT_ROWS = 8000
 # A log's advice adds this share of rows, for the pairs that matter most.
 URGENT_SHARE = 0.3
 
@@ -22,11 +25,20 @@ class Population:
     samples: Samples
     scale: Vector
     """How much each count weighs."""
+    copies: int = 1
+    """How many neighbouring rows stand for each one of the pilot."""
 
     @classmethod
     def of(cls, samples: Samples, model: Frame, rng: np.random.Generator) -> Self:
         """A pair that a log never visited borrows steps from other rows with its action."""
         ones = np.ones(samples.rows)
+        if isinstance(model, Plant) and not model.system.fits and samples.rows < DISTINCT_ROWS:
+            copies = -(-DISTINCT_ROWS // samples.rows)
+            columns = {name: column.repeat(copies) for name, column in samples.columns.items()}
+            for noise in model.system.model.sampled_noise:
+                if noise.continuous and samples.repeats is None:
+                    columns[noise.name] = _smoothed(samples.columns[noise.name], copies, rng)
+            return cls(Samples(columns, samples.counts.repeat(copies)), ones.repeat(copies), copies)
         if not isinstance(model, LogAbstraction):
             return cls(samples, ones)
         unvisited = np.flatnonzero((model.visits == 0) & model.allowed_somewhere.ravel())
@@ -52,7 +64,9 @@ class Population:
 
     def draw(self, n: int, rng: np.random.Generator) -> Samples:
         """From a law with Dirichlet weights: the pilot's own law would be overconfident."""
-        weights = rng.standard_gamma(self.samples.counts) * self.scale
+        weights = (
+            rng.standard_gamma(self.samples.counts[:: self.copies]).repeat(self.copies) * self.scale
+        )
         return self.samples.repeated(rng.multinomial(n, weights / weights.sum()))
 
     def expected(self, n: int) -> Samples:
@@ -78,6 +92,13 @@ def allocation(model: LogAbstraction, importance: Vector, more: int) -> list[All
         )
         for row in ranked[draws[ranked] > 0][:MOST_LISTED]
     ]
+
+
+def _smoothed(values: Vector, copies: int, rng: np.random.Generator) -> Vector:
+    """Each value becomes several, up to halfway to its neighbours. Ties stay ties."""
+    order = np.argsort(values)
+    ranks = np.argsort(order).repeat(copies) + rng.uniform(-0.5, 0.5, values.size * copies)
+    return np.asarray(np.interp(ranks, np.arange(values.size), values[order]))
 
 
 def _typical_visits(visits: Vector) -> float:
