@@ -7,6 +7,7 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import evaluate
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.dynamics.regression import Fit
@@ -66,6 +67,9 @@ def simulate(
                 for a in grid.axes
             }
         )
+        for axis in grid.axes:
+            if not (axis.continuous or axis.name in fits or model.model_errors[axis.name]):
+                _require_listed(axis, ahead[axis.name])
         state = {axis.name: landed(axis, ahead[axis.name]) for axis in grid.axes}
     weights = beta ** np.arange(steps)
     # The later half of each run stands for all the steps that follow too.
@@ -90,6 +94,15 @@ def landed(axis: Axis, values: Vector) -> Vector:
     if not axis.continuous:
         return np.asarray(axis.low[axis.locate(values)])
     return np.clip(low + (values - low) % (high - low) if axis.wraps else values, low, high)
+
+
+def _require_listed(axis: Axis, values: Vector) -> None:
+    values = np.clip(values[~np.isnan(values)], axis.low[0], axis.low[-1])
+    if (unlisted := ~axis.lists(values)).any():
+        raise ProblemError(
+            f"model.next.{axis.name} gives a value that '{axis.name}' does not take, such as "
+            f"{values[unlisted][0]:.6g}; use round(), floor() or ceil(), or make it continuous"
+        )
 
 
 def _starts(frame: Frame, rng: np.random.Generator) -> Columns:

@@ -11,7 +11,6 @@ from scipy.sparse.linalg import LinearOperator, gmres
 from wmdp_engine.search.plants.interpolation import as_matrix, interpolated, reader
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.documents.parts import ActionVariable
-from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Env, Interval, enclose, evaluate
 from wmdp_engine.trusted.models.pairs import allowed_expression
 from wmdp_engine.trusted.models.plants.build import Plant
@@ -216,23 +215,6 @@ class Surrogate:
         return Greedy(
             chosen, best[:, :, 0], np.where(costs[rows] < 1e200, costs[rows], 0.0), allowed[rows]
         )
-
-    def require_listed(self, actions: Columns) -> None:
-        """That under these actions a discrete state lands on its values."""
-        model, axes = self.plant.system.model, {axis.name: axis for axis in self.plant.grid.axes}
-        for name, post in self.layout.direct.items():
-            if axes[name].continuous or post.fit or model.model_errors[name]:
-                continue
-            values = np.clip(
-                evaluate(post.expression, self.nodes | actions),
-                axes[name].low[0],
-                axes[name].low[-1],
-            )
-            if not axes[name].lists(values[~np.isnan(values)]).all():
-                raise ProblemError(
-                    f"{post.expression.place} gives a value that '{name}' does not take; use "
-                    f"round(), floor() or ceil(), or make '{name}' continuous"
-                )
 
     def _seamed(self, values: Vector) -> Vector:
         """The same at both ends of each axis that wraps."""

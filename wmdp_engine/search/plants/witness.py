@@ -75,7 +75,6 @@ class _Searcher:
                 "allow one in the whole cell, or set `cells` to put an edge at the limit"
             )
         actions = actions_of(greedy, plant.actions, surrogate.ranged)
-        surrogate.require_listed(self._at_nodes(actions))
         runs = self.draft.runs_under(actions)
         self.weights = np.bincount(
             np.broadcast_to(plant.grid.locate(runs.visited), runs.weights.shape),
