@@ -49,10 +49,10 @@ def _refined(problem: Problem, tables: Tables, first: Plant) -> Solved:
         first.system,
         problem.model_copy(update={"policy": None}),
     )
-    if dimensions(system.model) > 1:
+    declared = 0 < dimensions(system.model) == len(fixed_edges(system.model, tables))
+    if dimensions(system.model) > 1 and not declared:
         recipe = draft.next_recipe(problem, tables, DRAFT_EFFORT)
         draft = Draft.of(build_plant(learned, tables, system, recipe), draft)
-    declared = 0 < dimensions(system.model) == len(fixed_edges(system.model, tables))
     best, ending = None, "the work budget ended"
     for effort in EFFORTS[dimensions(system.model)]:
         plant = build_plant(problem, tables, system, draft.next_recipe(problem, tables, effort))

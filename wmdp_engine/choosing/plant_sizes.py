@@ -91,7 +91,7 @@ class Budget:
             count = math.prod(own) ** (1 / len(own)) if own else typical
             free = [number + at for at, axis in enumerate(stage.posts) if axis.continuous]
             listed = math.prod(axis.size for axis in stage.posts if not axis.continuous)
-            room = max(effort, 1) * JOINT_STAGE_ENTRIES / stage.bins / listed
+            room = effort * JOINT_STAGE_ENTRIES / stage.bins / listed
             wanted |= dict.fromkeys(free, min(count, room ** (1 / max(len(free), 1))))
             number += len(stage.posts)
         others = math.prod(

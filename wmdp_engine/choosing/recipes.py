@@ -73,7 +73,11 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     few = [v.name for v in model.noise if v.values or v.count <= (1024 if len(wanted) == 1 else 64)]
     bins = {name: count if name in few else min(count, most) for name, count in wanted.items()}
     first = FIRST_CELLS[dimensions(model)]
-    edges = {s.name: even_edges(s, first).tolist() for s in model.state if s.continuous}
+    edges = {
+        s.name: even_edges(s, min(first, s.cells or first)).tolist()
+        for s in model.state
+        if s.continuous
+    }
     recipe = _dynamics_recipe(problem, model, samples, edges, bins, PLANT_ATOMS)
     # A law that was not tested may be one that scipy integrates, slowly.
     quick = all(KnownLaw.of(each).accuracy.tested for each in model.noise if each.distribution)
