@@ -20,8 +20,9 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
-from wmdp_engine.trusted.expressions import Env, Interval
-from wmdp_engine.trusted.models.pairs import allowed_expression, next_expressions
+from wmdp_engine.trusted.expressions import Env, Expression, Interval
+from wmdp_engine.trusted.expressions.program import Step
+from wmdp_engine.trusted.models.pairs import allowed_expression, cost_expression, next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.choices import Choices
 from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
@@ -50,10 +51,8 @@ def moved_states(plant: Plant) -> list[Axis] | Unavailable:
         return Unavailable("on continuous states it needs an action that is a number in a range")
     if any(model.model_errors.values()):
         return Unavailable("a `model_error` may vary in any way, so the optimum has no known slope")
-    reads, reached = (
-        {name: each.names for name, each in next_expressions(model).items()},
-        set(ranged),
-    )
+    reads = {name: each.names for name, each in next_expressions(model).items()}
+    reached = set(ranged)
     for _ in reads:
         reached |= {name for name, names in reads.items() if names & reached}
     moved = [axis for axis in plant.grid.axes if axis.name in reached]
@@ -70,7 +69,27 @@ def moved_states(plant: Plant) -> list[Axis] | Unavailable:
         return Unavailable(
             f"`allowed` reads '{min(limited)}'; limit it with min() or clip() in `next`"
         )
+    for expression in filter(None, [cost_expression(model), *next_expressions(model).values()]):
+        if indexing := _index_names(expression) & reached:
+            return Unavailable(
+                f"{expression.place} picks from a list by '{min(indexing)}', so it has no slope; "
+                "write it as a formula"
+            )
     return moved
+
+
+def _index_names(expression: Expression) -> frozenset[str]:
+    """What its lists' indices read. A list is undefined between its entries, where slopes lead."""
+    found: set[str] = set()
+
+    def reads(step: Step, args: list[set[str]]) -> set[str]:
+        names = {step.value} if step.op == "name" else set[str]().union(*args)
+        if step.op == "lookup":
+            found.update(names)
+        return names
+
+    expression.run(reads)
+    return frozenset(found)
 
 
 def slope_segments(plant: Plant, centres: Vector, offsets: Vector) -> Segments:

@@ -176,16 +176,8 @@ class Plant(Frame):
         """An error is a noise with one bin, of which nothing more is known."""
         for axis in self.grid.axes:
             error = self.system.model.model_errors[axis.name]
-            if not axis.continuous:
-                # An image already reaches the listed values on both sides of it.
-                gaps = np.diff(axis.low)
-                error = (
-                    0.0
-                    if error < gaps.min(initial=np.inf)
-                    else error // 1
-                    if (gaps == 1).all()
-                    else error
-                )
+            if error and not axis.continuous:
+                error = _listed_error(axis, error)
             if not error:
                 continue
             build, bins = Builder(), Interval(np.array([-error]), np.array([error]))
@@ -201,6 +193,14 @@ class Plant(Frame):
             yield Stage(
                 [axis], [axis], [image], [], 1, Noise([block], zero, [zero]), within, Grid(())
             )
+
+
+def _listed_error(axis: Axis, error: float) -> float:
+    """What an error adds to an image, which already reaches the listed values on both sides."""
+    gaps, reach = np.diff(axis.low), error + axis.tolerance
+    if reach < gaps.min(initial=np.inf):
+        return 0.0
+    return reach // 1 if (gaps == 1).all() else error
 
 
 def _cut(axis: Axis, cuts: Sequence[float]) -> Axis:

@@ -100,7 +100,7 @@ class Choices:
             cost, cost_slopes, posts, post_slopes, reach = self.local(cells, env, names)
             found = np.moveaxis(reach.maxima(tree).reshape(*shape, -1), -1, 0)
             rises = {a: Interval(-found[2 * k + 1], found[2 * k + 2]) for k, a in enumerate(smooth)}
-            centre = {name: Interval.point((low + high) / 2) for name, (low, high) in env.items()}
+            centre = self._centres(env)
             images = [
                 Interval(*(np.clip(end, *box) for end in _image(post, centre)))
                 for post, box in zip(plant.system.layout.posts, posts, strict=True)
@@ -198,6 +198,15 @@ class Choices:
             value = repr(action.names[int(low)]) if action.names else f"{low / 2 + high / 2:.6g}"
             actions.append(f"{action.name} = {value}")
         return ", ".join([self.plant.grid.describe(cell), *actions])
+
+    def _centres(self, env: Env) -> Env:
+        """A point of each row. Between listed actions, a post may be off its axis."""
+        whole = {action.name for action in self.plant.system.layout.ranged}
+        points = {name: (low + high) / 2 for name, (low, high) in env.items()}
+        for axis in self.plant.actions.axes:
+            if axis.name not in whole:
+                points[axis.name] = axis.low[axis.locate(points[axis.name])]
+        return {name: Interval.point(x) for name, x in points.items()}
 
     @cached_property
     def _states(self) -> Env:

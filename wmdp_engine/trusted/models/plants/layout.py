@@ -149,6 +149,10 @@ def _axis(
     resolution: Resolution,
 ) -> Axis:
     used = [variable for variable in variables if variable.name in expression.names]
+    if name.startswith("`given"):
+        # Each value has its own law, so no resolution may merge two.
+        values = Axis.of_variable(used[0]).low
+        return ListedPost(name, values, values, range(values.size))
     listed = (
         not fit and math.prod(variable.count for variable in used) <= resolution.difference_boxes
     )
@@ -166,6 +170,6 @@ def _axis(
     order = np.argsort(low)
     low, high = low[order], np.maximum.accumulate(high[order])
     starts = np.flatnonzero(np.append(True, low[1:] > high[:-1]))
-    if listed and (starts.size <= resolution.few_values or name.startswith("`given")):
+    if listed and starts.size <= resolution.few_values:
         return ListedPost(name, low[starts], high[np.append(starts[1:], 0) - 1], range(starts.size))
     return Axis.of_edges(name, np.array([low[0], np.nextafter(high[-1], np.inf)]))

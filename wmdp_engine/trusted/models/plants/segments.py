@@ -15,7 +15,7 @@ from wmdp_engine.trusted.space.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """A *mode* is a value of each listed action. An option is a mode and a segment of each range."""
+    """A *mode* is a value of each listed action. An option adds a segment of each range."""
 
     modes: Grid
     ranged: Sequence[ActionVariable]
