@@ -18,7 +18,7 @@ def forge(request):
 
 def first(value):
     def change(array):
-        array[0] = value
+        array.flat[0] = value
         return array
 
     return change
@@ -66,7 +66,8 @@ def test_the_learned_policy_in_place_of_the_supplied_one(forge):
 )
 def test_a_number_that_is_not_finite_anywhere_in_the_witness(forge, name, value):
     files = forge(name).files
-    arrays = [f for f in files if f.startswith("witness/") and from_npy(files[f]).dtype.kind == "f"]
+    witness = {file: from_npy(files[file]) for file in files if file.startswith("witness/")}
+    arrays = [file for file, array in witness.items() if array.dtype.kind == "f" and array.size]
     assert {f"witness/{name}.npy" for name in ("lower", "upper", "values")} <= set(arrays)
     for file in arrays:
         forgery = forge(name)

@@ -62,7 +62,7 @@ def test_a_report_of_a_plant(server, page, assert_fits, problem, policy_plots, p
     text = page.inner_text("main")
     assert [phrase for phrase in phrases if phrase not in text] == []
     assert "listed actions" not in page.locator("p.note").first.inner_text()
-    assert page.locator("figure img[alt^=Policy]").count() == policy_plots
+    assert page.locator("figure", has_text="Policy:").count() == policy_plots
     assert "Refinement = the cells are the problem's own" in page.text_content("#methods")
     assert_fits()
 
