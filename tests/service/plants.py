@@ -9,7 +9,10 @@ OWN_GAIN = THROTTLE | {"policy": {"rule": {"u": "-0.25 * x"}}}
 ROTOR = problem(
     {
         "type": "dynamics",
-        "state": [real("angle", 3, cells=20, outside="wrap"), real("pull", 1, cells=5)],
+        "state": [
+            real("angle", 3, cells=20, outside="wrap"),
+            {"name": "pull", "values": [-1, -0.5, 0, 0.5, 1]},
+        ],
         "action": [real("u", 1)],
         "noise": [_LAW],
         "next": {"angle": "angle + 0.3 * pull + u + w"},

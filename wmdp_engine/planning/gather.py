@@ -132,7 +132,7 @@ class _Recorder:
             if (truth := self._truth(state, held | values, tries)).any():
                 first = int(truth.argmax())
                 drawn = {name: float(each[first]) for name, each in values.items()}
-                return self._listed[chosen[first]] | drawn
+                return self._listed[int(chosen[first])] | drawn
         return None
 
     def _truth(self, state: Point, actions: Columns, count: int) -> Mask:
