@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.engine.pipeline import verified
-from tests.engine.plants.cases import FAMILIES, SEEDS, Case, U, X, plant, random_for
+from tests.engine.plants.cases import FAMILIES, SEEDS, Case, U, X, drawn, plant, random_for
 from tests.engine.plants.test_families import certificate_holds, points_in
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.trusted.bounds.plant_check import check_plant, supplied_choices
@@ -100,6 +100,19 @@ def test_a_rule_that_switches_is_not_judged_by_an_action_between_its_two(bump):
     true = case.world(rng).residual({"x": nodes}, nodes, pairs)
     for side in Side:
         assert (side * (true - choices.residuals(nodes, side).costs[rows])).max() <= 1e-12
+
+
+def test_a_wide_bin_is_charged_for_where_its_mass_may_lie():
+    """With a straight shape and no saturation, no other term can make up for that one."""
+    rng = random_for("bins", 0)
+    samples = drawn(rng, 3, w=np.array([-0.1, 0.0, 0.1]))
+    problem = plant(rng, state=[X | {"cells": 2}], next={"x": "0.1 * u + w"}, cost="u", **samples)
+    built, nodes = Case.of(problem).plant, np.array([-1.0, 0.0, 1.0])
+    (block,), posts = built.system.noise.blocks, built.post_axes[0].nodes
+    band, bins = block.sets[0], block.bins["w"]
+    for side, ends in ((Side.LOWER, bins.lo[band.first]), (Side.UPPER, bins.hi[band.last])):
+        true = 0.8 * (0.1 * posts + band.weights @ ends)
+        assert (side * true <= built.majorant(nodes, side) + 1e-12).all()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -32,32 +32,22 @@ def check_plant(plant: Plant, witness: PlantWitness) -> Findings:
     if not isinstance(plant.criterion, Endless):
         raise WitnessError("a plant is bounded under discounted and average cost alone")
     segments = segments_of(plant, witness.segments)
-    every, learned = (
-        Choices(plant, segments.boxes()),
-        learned_choices(plant, segments, witness.policy),
-    )
-    low, high = (
-        bounded(every, witness.shaped, Side.LOWER),
-        bounded(learned, witness.shaped, Side.UPPER),
-    )
+    every = Choices(plant, segments.boxes())
+    learned = learned_choices(plant, segments, witness.policy)
+    low = bounded(every, witness.shaped, Side.LOWER)
+    high = bounded(learned, witness.shaped, Side.UPPER)
     shape = over_cells(plant, witness.shaped.shape)
     values = Interval(
         shifted(shape.lo, -low.values, Side.LOWER), shifted(shape.hi, high.values, Side.UPPER)
     )
-    loss, least, beside = (
-        shifted(high.values, -low.values, Side.UPPER),
-        np.zeros(plant.grid.size),
-        None,
-    )
+    loss = shifted(high.values, -low.values, Side.UPPER)
+    least, beside = np.zeros(plant.grid.size), None
     certified, own, exported, gaps = learned, high, segments.points(witness.policy), None
     if plant.supplied:
         if witness.supplied is None:
             raise WitnessError("the witness lacks the vectors of the supplied policy")
-        certified, exported, beside = (
-            supplied_choices(plant),
-            plant.supplied.exported,
-            (values.lo, values.hi),
-        )
+        certified, exported = supplied_choices(plant), plant.supplied.exported
+        beside = values.lo, values.hi
         floor, own = (bounded(certified, witness.supplied, side) for side in Side)
         apart = over_cells(plant, witness.supplied.shape, witness.shaped.shape)
         loss = shifted(apart.hi, own.values - low.values, Side.UPPER)

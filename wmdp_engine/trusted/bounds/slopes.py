@@ -197,14 +197,9 @@ class Slopes:
                 return each
             return Interval(*(np.broadcast_to(end, segments.shape)[rows] for end in each))
 
-        cost, posts = (
-            [*map(at_rows, self.cost)],
-            {a: [*map(at_rows, s)] for a, s in self.posts.items()},
-        )
-        ahead, sides = (
-            {a: at_rows(each) for a, each in ahead.items()},
-            [*map(at_rows, segments.sides)],
-        )
+        cost, sides = [*map(at_rows, self.cost)], [*map(at_rows, segments.sides)]
+        posts = {at: [*map(at_rows, each)] for at, each in self.posts.items()}
+        ahead = {at: at_rows(each) for at, each in ahead.items()}
         room = [
             (side.lo > a.span[0], side.hi < a.span[1])
             for side, a in zip(sides, segments.ranged, strict=True)
@@ -222,19 +217,9 @@ class Slopes:
                     for s in (cost, *posts.values())
                 )
                 found = chained(own, zip(moves, ahead.values(), strict=True))
-                forward, backward = (
-                    np.all(
-                        [
-                            (each == 0) | np.where(sign * each > 0, up, down)
-                            for each, (down, up) in zip(k, room, strict=True)
-                        ],
-                        axis=0,
-                    )
-                    for sign in (1, -1)
-                )
-                low = np.where(backward, np.maximum(low, found.lo), low)
-                high = np.where(forward, np.minimum(high, found.hi), high)
-            # Ends that cross lie off the good event, where any bracket will do.
+                low = np.where(_feasible(-k, room), np.maximum(low, found.lo), low)
+                high = np.where(_feasible(k, room), np.minimum(high, found.hi), high)
+            # Ends cross only on a row with no optimal action, or off the good event.
             low, high = np.minimum(low, high), np.maximum(low, high)
             self.brackets[index] = Interval(
                 np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
@@ -297,6 +282,12 @@ class Slopes:
         # Off the good event a cell may have none left, and any will do.
         plausible[~plausible.reshape(len(plausible), -1).any(axis=1)] = True
         return plausible, saving
+
+
+def _feasible(k: Vector, room: Sequence[tuple[Mask, Mask]]) -> Mask:
+    """The rows whose actions can all move a little along k, given the room below and above."""
+    fits = [(x == 0) | np.where(x > 0, up, down) for x, (down, up) in zip(k, room, strict=True)]
+    return np.asarray(np.all(fits, axis=0))
 
 
 def _climb(segments: Segments, slopes: list[Interval], boxes: Sequence[Interval]) -> Vector:

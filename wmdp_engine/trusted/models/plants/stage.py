@@ -220,6 +220,7 @@ class Stage:
         width is at most |a|·width(b) + width(a)·|b|.
         """
         env = self._env(nodes=False)
+        # For each post and noise: what multiplies the size of φ's slope in it, and what its width.
         factors: dict[str, tuple[Vector, Vector]] = {
             a.name: (np.zeros(()), (env[a.name].hi - env[a.name].lo) / 4)
             for a in self.posts
