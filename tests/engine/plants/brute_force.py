@@ -76,11 +76,10 @@ def law_in(model, noise, rng, atoms):
         if "distribution" in variable:
             parameters = dict(variable["distribution"])
             law = getattr(stats, parameters.pop("name"))(**parameters)
-            points = (
-                law.ppf((np.arange(atoms * 50) + 0.5) / (atoms * 50)).reshape(atoms, -1).mean(1)
-            )
-            points = points + variable.get("radius", 0) * rng.choice([-1, 1])
-            laws.append(({variable["name"]: points}, np.full((classes, atoms), 1 / atoms)))
+            levels = np.sin(np.linspace(0, np.pi / 2, atoms + 1)) ** 2  # dense in the tails
+            inner = levels[:-1] + np.diff(levels) * (np.arange(200)[:, None] + 0.5) / 200
+            points = law.ppf(inner).mean(axis=0) + variable.get("radius", 0) * rng.choice([-1, 1])
+            laws.append(({variable["name"]: points}, np.tile(np.diff(levels), (classes, 1))))
             continue
         masses = np.array([_masses(each, block.size, rng) for each in block.sets])[own]
         used, end = masses.any(axis=0), rng.integers(3)
