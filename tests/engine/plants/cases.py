@@ -257,7 +257,9 @@ def model_error(rng):
 
 @family
 def allowed(rng):
-    return plant(rng, allowed=f"u <= 0.1 + {number(rng, -0.5, 0.5)} * x")
+    """The cost is undefined beyond the limit, which cuts through cells and segments."""
+    room = f"(0.1 + {number(rng, -0.5, 0.5)} * x - u)"
+    return plant(rng, allowed=f"{room} >= 0", cost=f"{holding(rng)} + {effort(rng)} + {room}^1.5")
 
 
 def two_states(rng, first, second, **changes):

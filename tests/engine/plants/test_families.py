@@ -96,7 +96,7 @@ def majorant_holds(plant, world, nodes, pairs, slack):
     true -= world.sign * evaluate(layout.steady_cost, pairs)
     for side in Side:
         bound = interpolated(places, plant.majorant(nodes, side), posts)
-        assert (side * true - bound).max() <= slack + 1e-9
+        assert (side * true - bound)[world.allows(pairs)].max() <= slack + 1e-9
 
 
 def other_recipe(case, rng):
