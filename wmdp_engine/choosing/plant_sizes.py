@@ -97,11 +97,6 @@ class Budget:
         others = math.prod(
             cells.get(a.name, a.size) for at, a in enumerate(plant.post_axes) if at not in wanted
         )
-        room = (
-            max(effort, 1)
-            * STAGE_ENTRIES
-            / max((stage.bins for stage in stages), default=1)
-            / others
-        )
+        room = effort * STAGE_ENTRIES / max((stage.bins for stage in stages), default=1) / others
         shrink = min(1.0, (room / math.prod(wanted.values())) ** (1 / max(len(wanted), 1)))
         return {at: max(2, int(count * shrink)) for at, count in wanted.items()}
