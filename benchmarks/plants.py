@@ -20,12 +20,12 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 Problem = dict[str, Any]
 
 
-def example(name: str, start: dict[str, float] | None = None) -> Problem:
+def example(name: str) -> Problem:
     """On the grid that the engine chooses."""
     problem: Problem = json.loads((EXAMPLES / f"{name}.json").read_text())
     for state in problem["model"]["state"]:
         state.pop("cells", None)
-    return problem | ({"start": [start]} if start else {})
+    return problem
 
 
 def regulator(
@@ -63,6 +63,7 @@ PLANTS: dict[str, Callable[[], Problem]] = {
     "two_rooms": lambda: example("two_rooms"),
     "cart": lambda: regulator([[1, 0.1], [0, 1]], [0.005, 0.1], 0.1, 0.1, 4, 6),
     "pendulum": lambda: example("pendulum"),
+    "pendulum_to_25%": lambda: example("pendulum") | {"target_relative_loss": 0.25},
     "three_tanks": lambda: chain(3),
     "four_tanks": lambda: chain(4),
 }
@@ -98,7 +99,9 @@ def measure(name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.plants", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PLANTS))
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=", ".join(PLANTS).replace("%", "%%")
+    )
     print("| plant | cells | cost | bound | by | certify, s | verify, s | advice ÷ certify | GB |")
     print("|---" * 9 + "|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:

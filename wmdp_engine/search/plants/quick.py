@@ -53,7 +53,7 @@ class QuickResiduals:
 
 def _product(stage: Stage) -> tuple[Reach, sparse.csr_array] | None:
     """Boxes, and each post's weights on them. None unless one band holds the noise."""
-    (block, *others), (reach, boxes) = stage.noise.blocks, stage._reach
+    (block, *others), (reach, boxes) = stage.noise.blocks, stage.reach
     band = block.sets[0]
     if others or len(block.sets) > 1 or not isinstance(band, Band):
         return None

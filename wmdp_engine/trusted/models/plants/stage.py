@@ -57,8 +57,8 @@ class Stage:
 
     def ahead(self, cells: Vector) -> Vector:
         """Cell array → cell array, with no cost: the extreme of H over each image."""
-        table = self._reach[0].maxima(Tree(extended(self.states, cells)))
-        return self._expected(lambda places: table[self._reach[1][places]], table, nodes=False)
+        table = self.reach[0].maxima(Tree(extended(self.states, cells)))
+        return self._expected(lambda places: table[self.reach[1][places]], table, nodes=False)
 
     def majorant(self, nodes: Vector, side: Side) -> Vector:
         """Node array → node array whose function is nowhere below E[side·c₁ + H(g)].
@@ -87,28 +87,34 @@ class Stage:
 
         `slopes` has those of H, as cell arrays, along each state that the post can move.
         """
-        (reach, boxes), (_, cost), (_, images) = self._reach, self._cost, self._images
+        (reach, boxes), (_, cost), (_, images) = self.reach, self._cost, self._images
         ranges = {j: self._ranges(reach, slope, j) for j, slope in slopes.items()}
 
-        def outcome(places: Indices) -> Vector:
-            def column(each: Interval) -> Interval:
-                return Interval(*(end[places, None] for end in each)) if each.lo.ndim else each
+        own = cost[post.name] if self.sign > 0 else negated(cost[post.name])
+        moves = [images[j][post.name] for j in ranges]
 
-            own = column(cost[post.name]) if self.sign > 0 else negated(column(cost[post.name]))
-            factors = [
-                (column(images[j][post.name]), Interval(low[boxes[places]], high[boxes[places]]))
-                for j, (low, high) in ranges.items()
-            ]
-            total = chained(own, factors)
-            return np.broadcast_to(
-                total.hi if side is Side.UPPER else -total.lo, (places.size, columns)
+        def steepest(places: Indices, at: Indices) -> Vector:
+            start, *factors = (
+                Interval(*(end[places, None] for end in each)) if each.lo.ndim else each
+                for each in (own, *moves)
             )
+            read = [Interval(low[at], high[at]) for low, high in ranges.values()]
+            total = chained(start, zip(factors, read, strict=True))
+            return np.broadcast_to(
+                total.hi if side is Side.UPPER else -total.lo, (at.size, columns)
+            )
+
+        def outcome(places: Indices) -> Vector:
+            return steepest(places, boxes[places]) if table is None else table[boxes[places]]
 
         sizes = [
             self.cost_slope(post),
             *(self.image_slope(j, post) * size(r).max() for j, r in ranges.items()),
         ]
         columns = max((r.lo.shape[1] for r in ranges.values()), default=1)
+        # Where the noise is additive, the result depends on the box alone.
+        every = np.arange(reach.first.shape[1])
+        table = None if any(each.lo.ndim for each in (own, *moves)) else steepest(every, every)
         return self._expected(outcome, np.full((1, columns), sum(sizes)), nodes=False)
 
     def cost_slope(self, post: Axis) -> float:
@@ -190,7 +196,7 @@ class Stage:
         In each bin that is at most φ's range over the cell and the bin. Where nothing jumps, it is
         also at most a linear form in the widths and sizes of H's slopes, which `_weights` holds.
         """
-        (reach, boxes), (constant, weights) = self._reach, self._weights
+        (reach, boxes), (constant, weights) = self.reach, self._weights
         low, high = self._ranges(
             reach, Interval(-cell_maxima(self.states, -nodes), cell_maxima(self.states, nodes))
         )
@@ -241,7 +247,7 @@ class Stage:
                 )
             return of_width, of_size
 
-        reach, boxes = self._reach
+        reach, boxes = self.reach
         constant = np.where(reach.jumps[boxes], np.inf, weighed(self._cost[1])[1])
         return constant, [each for j in self._continuous for each in weighed(self._images[1][j])]
 
@@ -280,7 +286,8 @@ class Stage:
         return Interval(*(end if end.ndim else self._flat(end, nodes) for end in total))
 
     @cached_property
-    def _reach(self) -> tuple[Reach, Indices]:
+    def reach(self) -> tuple[Reach, Indices]:
+        """The distinct boxes of next cells, and which one each bin and post leads to."""
         return Reach.of(
             self.states, self._images[0], (self.bins * self.classes[False].size,)
         ).without_repeats()
