@@ -9,8 +9,8 @@ import pytest
 from service.client import Client, ServiceError
 from tests.engine.formats.forms import CLEAN, DAYS, FORMS, FRAME
 from tests.service.harness import MACHINE, PLAN
-from wmdp_engine.problem.errors import ProblemError
-from wmdp_engine.problem.request import parse_problem
+from wmdp_engine.parsing import parse_problem
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def shop(data):

@@ -9,7 +9,7 @@ from service.audit.records import Revoked
 from service.store import log
 from tests.service.harness import MACHINE, SHOP, refusal, until
 from tests.service.plants import ROTOR
-from wmdp_engine.core.policy import Policy
+from wmdp_engine.trusted.documents.policy import Policy
 
 
 @pytest.fixture(scope="module")

@@ -31,8 +31,9 @@ from service.audit.verification import verify_bundle
 from tests.service.audit.bundles import payload, unzipped, zipped
 from tests.service.audit.problems import PROBLEMS
 from wmdp_engine import certify
-from wmdp_engine.core.arrays import from_npy, to_npy
-from wmdp_engine.verify import STEPS
+from wmdp_engine.packing import to_npy
+from wmdp_engine.trusted.documents.archive import from_npy
+from wmdp_engine.trusted.verify import STEPS
 
 GOLDEN = Path(__file__).with_name("golden")
 SIGNER = Signer(Ed25519PrivateKey.generate(), Path("never written"))

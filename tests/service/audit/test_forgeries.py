@@ -8,7 +8,7 @@ import pytest
 
 from tests.service.audit.forgery import Forgery
 from tests.service.audit.problems import PROBLEMS
-from wmdp_engine.core.arrays import from_npy
+from wmdp_engine.trusted.documents.archive import from_npy
 
 
 @pytest.fixture(params=[Forgery.of_golden, Forgery.of_problem], ids=["released", "today"])

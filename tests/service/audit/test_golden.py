@@ -13,8 +13,8 @@ from service.audit.keys import load_public_keys
 from service.audit.verification import verify_bundle
 from tests.service.audit.bundles import payload, unzipped, zipped
 from tests.service.audit.make_golden import ALL_NAMES, GOLDEN, NAMES, REFUTED_NAMES, REVOKED
-from wmdp_engine.problem.certificate import Method
-from wmdp_engine.verify import STEPS
+from wmdp_engine.trusted.documents.certificate import Method
+from wmdp_engine.trusted.verify import STEPS
 
 ROOT = Path(__file__).parents[3]
 KEYS = load_public_keys([GOLDEN / "keys.pem"])

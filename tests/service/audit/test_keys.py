@@ -9,7 +9,7 @@ from service.audit.keys import Signer, successor_path
 from service.store import log
 from tests.service.audit.bundles import download, wmdp
 from tests.service.harness import MACHINE
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 @pytest.fixture

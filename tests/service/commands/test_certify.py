@@ -11,7 +11,7 @@ import pytest
 
 from tests.service.harness import MACHINE, PLAIN, PLAN, SHOP, free_port
 from tests.service.plants import DRIFT, OWN_GAIN, ROTOR, THROTTLE
-from wmdp_engine.core.policy import Policy
+from wmdp_engine.trusted.documents.policy import Policy
 
 UNSHARED = {"id", "issued_at", "submitted_by"}
 

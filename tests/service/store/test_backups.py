@@ -6,7 +6,7 @@ from service.api.examples import DEMAND_CSV
 from service.jobs.restoring import restore_backup
 from service.store import backups
 from tests.service.harness import MACHINE, POSTGRES_URL, SHOP, assert_each_ended_once, new_site
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def test_a_backup_of_a_running_service_restores_into_the_other_kind_of_database(

@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 
 from service.settings import Settings, load_settings
 from service.store import log, schema
-from wmdp_engine.problem.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError
 
 
 def test_the_migrations_make_the_tables_that_the_code_declares(site):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from service.web import numbers, plots, views
 from tests.service.audit.problems import PROBLEMS
 from tests.service.harness import refusal
-from wmdp_engine.core.policy import Policy
 from wmdp_engine.decisions import DecisionTable
+from wmdp_engine.trusted.documents.policy import Policy
 
 
 def table_of(axes, actions):

@@ -172,7 +172,7 @@ class Choices:
             post_slopes.append([*map(collapsed, slopes)])
         return Local(
             cost,
-            cost_slopes,
+            [*map(collapsed, cost_slopes)],
             images,
             post_slopes,
             Reach.of(plant.post_axes, images, somewhere.shape),
