@@ -41,17 +41,6 @@ def inventory(folder: Path, n: int) -> Document:
     return _example("inventory", data=_saved(folder, demand=demand))
 
 
-def thermostat(folder: Path, n: int) -> Document:
-    w = np.clip(np.random.default_rng(0).normal(0, 0.3, n), -0.9, 0.9)
-    return _example("thermostat", data=_saved(folder, w=w))
-
-
-def two_rooms(_: Path, cells: int) -> Document:
-    side = round(cells**0.5)
-    state = [{"name": name, "min": -2, "max": 2, "cells": side} for name in ("hall", "study")]
-    return _example("two_rooms", state=state, data={"file": str(EXAMPLES / "data/rooms.csv")})
-
-
 def log(folder: Path, n: int) -> Document:
     rng = np.random.default_rng(0)
     x, u = rng.uniform(-2, 2, n), rng.integers(-4, 5, n) / 4
@@ -83,8 +72,6 @@ def finite(folder: Path, states: int) -> Document:
 
 CASES: dict[str, tuple[Maker, int, str]] = {
     "inventory": (inventory, 700, "samples"),
-    "thermostat": (thermostat, 2000, "samples"),
-    "2-D plant": (two_rooms, 4000, "cells"),
     "log": (log, 10**6, "rows"),
     "finite model": (finite, 10**5, "states"),
 }

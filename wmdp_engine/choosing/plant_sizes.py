@@ -13,11 +13,11 @@ from wmdp_engine.trusted.models.pairs import Model, cost_expression, next_expres
 from wmdp_engine.trusted.models.plants.build import Plant
 
 # By the number of continuous states: their cells, at an effort of 1, and each noise's bins.
-CELLS = {0: 1, 1: 1000, 2: 70_000, 3: 110_000, 4: 130_000}
+CELLS = {0: 1, 1: 800, 2: 70_000, 3: 110_000, 4: 130_000}
 BINS = {0: 400, 1: 400, 2: 96, 3: 64, 4: 48}
 JOINT_BINS = 900
 # With samples the data hold the bound up, and the slopes cost far more for each cell.
-SAMPLED_SHARE = {1: 0.6, 2: 0.18, 3: 0.2, 4: 0.2}
+SAMPLED_SHARE = {1: 0.75, 2: 0.18, 3: 0.2, 4: 0.2}
 ROWS, STAGE_ENTRIES, JOINT_STAGE_ENTRIES = 1.6e6, 2e7, 2.5e6
 # The rungs on each side of a centre, by the number of ranges: on a small grid, and at least.
 RUNGS = {0: (0, 0), 1: (32, 8), 2: (10, 5)}
