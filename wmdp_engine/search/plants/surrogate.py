@@ -19,7 +19,7 @@ from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.space.grid import Grid
 
 # Policy iteration stops when it has settled, or has made this many improvements of single nodes.
-SETTLED, MOST_IMPROVEMENTS, MOST_ITERATIONS = 1e-5, 1.5e5, 25
+SETTLED, WANDERING, MOST_IMPROVEMENTS, MOST_ITERATIONS = 1e-5, 1e-3, 1.5e5, 25
 # A range is first scanned at this many points at most and at least, by the number of ranges.
 SCAN = {0: (1, 1), 1: (257, 17), 2: (17, 7)}
 SCANNED_POINTS, CHUNK_POINTS = 2e5, 2**17
@@ -69,14 +69,16 @@ class Surrogate:
             self.ranged if ranged is None else ranged,
         )
         found = Solution(np.zeros(self.sizes) if start is None else start, 0.0)
-        least = 6 if start is None else 2
+        least, spread = 6 if start is None else 2, np.inf
         for turn in range(
             int(np.clip(MOST_IMPROVEMENTS / found.shape.size, least, MOST_ITERATIONS))
         ):
             best = self.greedy(self.ahead(found.shape), self.nodes, modes, ranged)
             change = best.costs - self._seamed(found.shape).ravel()
             scale = float(np.median(np.abs(best.costs - best.costs.min())))
-            if turn and np.ptp(np.quantile(change, [0.001, 0.999])) <= SETTLED * scale:
+            last, spread = spread, float(np.ptp(np.quantile(change, [0.001, 0.999])))
+            # The scan of a range is not exact, so near the end it may only wander.
+            if turn and spread <= (WANDERING if spread > last / 2 else SETTLED) * scale:
                 break
             found = self.evaluate(actions_of(best, modes, ranged), found.shape)
         return found
