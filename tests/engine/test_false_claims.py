@@ -19,10 +19,14 @@ from tests.engine.truth import (
     shop,
 )
 from wmdp_engine import certify
+from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.search.witness import search
 from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness
+from wmdp_engine.trusted.documents.parts import Variable
 from wmdp_engine.trusted.documents.request import Criterion
+from wmdp_engine.trusted.expressions import bind
+from wmdp_engine.trusted.models.lipschitz import constants_of
 from wmdp_engine.trusted.space.grid import Axis
 
 ONE_STATE = {"state": [integer("s", 0)], "next": {"s": "0"}}
@@ -280,3 +284,39 @@ def test_the_planned_draws_give_the_engines_own_policy_the_planned_loss(given, t
 def test_an_unknown_criterion_gets_no_number():
     with pytest.raises(ValueError, match="no bound is known"):
         _ = Criterion.model_construct(type="risk_averse").meaning
+
+
+def test_a_list_that_steps_between_two_pieces_has_a_slope():
+    # The range is cut into pieces whose first edge lies between 15,625 and 15,626.
+    problem = dynamics(
+        0.8,
+        **ONE_STATE | ON_OFF,
+        noise=[integer("w", 10**6 + 1)],
+        constants={"fine": [0, 1]},
+        cost="if(u, fine[clip(w - 15625, 0, 1)], 0.3)",
+        data={"columns": {"w": [0] * 8 + [10**6] * 2}},
+    )
+    # The fine may well be due 4 times in 10, at which the chosen action loses 0.1 a step.
+    assert verified(problem).certificate.loss_bound >= 0.5
+
+
+@pytest.mark.parametrize("pieces", [2, 3, 8, 64])
+@pytest.mark.parametrize("values", [{"min": 0, "max": 4, "integer": True}, {"values": [0, 2, 4]}])
+def test_no_resolution_hides_the_slope_of_a_list(pieces, values):
+    resolution = RESOLUTION.model_copy(update={"difference_boxes": 1, "slope_pieces": pieces})
+    fee = bind("fee[x]", "", {"x": None}, {"fee": [0.0, 0.0, 8.0, 8.0, 8.0]})
+    assert constants_of(fee, [Variable(name="x", **values)], "x", resolution)["x"] >= 4
+
+
+@pytest.mark.parametrize("coordinates", [[0, 1e99], [[0, 0], [6e98, 4e98]]])
+def test_a_slope_too_small_for_a_float_is_not_lost(coordinates):
+    model = {
+        "type": "finite",
+        "layout": "state-action-next",
+        "transitions": [[[1, 0]], [[1, 0]]],
+        "costs": [[0], [1e-240]],
+        "coordinates": coordinates,
+        "uncertainty": {"kernel_radius": 5e98},
+    }
+    # Half of each row may move to the dear state.
+    assert verified({"criterion": criterion(0.5), "model": model}).decisions.upper[0] >= 0.5e-240

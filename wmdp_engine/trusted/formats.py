@@ -121,7 +121,7 @@ def faults_in(evidence: Evidence) -> Iterator[str]:
         if _too_close(edges):
             yield f"lost slope: the cells of '{name}' are too narrow to have distinct centres"
     values = evidence.witness.formulas.values
-    if values.size and np.abs(values).min() > 1e3 * np.ptp(values):
+    if values.dtype == np.float64 and values.size and np.abs(values).min() > 1e3 * np.ptp(values):
         yield "uncentred values: a large constant in the witness could hide a residual"
 
 

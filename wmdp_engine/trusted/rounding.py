@@ -7,7 +7,8 @@ result. The trusted code makes up for that in three ways, all of which are here.
 Stability of Numerical Algorithms*, §3.1), n operations err by less than 1.01·n·u while n·u < 0.01:
 of the result where nothing cancels (`up`), and of the sum of the terms' sizes where something can
 (`sum_error`). Both hold in any order of summation. A difference of two given floats is one
-operation, so it counts as not cancelling.
+operation, so it counts as not cancelling. A result below 2⁻¹⁰²² errs by up to 2⁻¹⁰⁷⁵ instead, which
+no margin covers. That matters in a slope, which a long distance then multiplies, so see `rate`.
 
 **Directed rounding**, for expressions, where whole numbers must stay exact. Each operation finds
 the sign of its own error, and moves one float only if it erred to the wrong side. So `down()` is
@@ -35,6 +36,7 @@ QUANTUM = 2.0**-40
 """Probabilities are multiples of this, so that their sums and differences are exact."""
 QUANTA = 2**40
 LARGEST = float(np.finfo(np.float64).max)
+SMALLEST_NORMAL = 2.0**-1022
 EXACT_BELOW = 2.0**53
 """Whole numbers below this, and their sums and products that stay below it, are exact."""
 LARGEST_COST = 1e150
@@ -112,6 +114,11 @@ def halfway(lower: Vector, upper: Vector) -> Vector:
 def largest(bounds: Iterable[float]) -> float:
     """Of upper bounds on amounts that are at least 0. A NaN bounds nothing, so it counts as ∞."""
     return max((math.inf if math.isnan(bound) else bound for bound in bounds), default=0.0)
+
+
+def rate(rise: Vector | float, run: Vector | float) -> Vector:
+    """rise / run, or 0 for a fall. No rise underflows, so a margin covers the quotient's error."""
+    return np.asarray(np.maximum(np.divide(rise, run), SMALLEST_NORMAL * np.greater(rise, 0)))
 
 
 def times(constant: float, distance: float) -> float:

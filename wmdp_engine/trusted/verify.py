@@ -199,7 +199,8 @@ def _verdict(certificate: Certificate, claims: Claims, problem: Problem) -> str:
     if certificate.verdict == "certified":
         _require(not doubted, "an assumption is doubted, so the verdict cannot be certified")
         beats = claims.trivial is None or claims.loss < claims.trivial
-        _require(beats or claims.loss <= 1e-6 * claims.optimum_sizes[1], "no bound beats `trivial`")
+        # Where all costs are equal, every bound is rounding, and none can beat another.
+        _require(beats or claims.loss <= 2e-9 * claims.optimum_sizes[1], "no bound beats `trivial`")
     if certificate.target in ("met", "missed"):
         found = claims.target(problem, certificate.verdict)
         _require(found == certificate.target, f"the target is {found}, not {certificate.target}")

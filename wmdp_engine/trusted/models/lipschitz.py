@@ -12,7 +12,7 @@ import numpy as np
 from wmdp_engine.trusted.documents.parts import ActionVariable, StateVariable, Variable
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.expressions import Expression, Interval, enclose, slope
-from wmdp_engine.trusted.rounding import largest, up
+from wmdp_engine.trusted.rounding import largest, rate, up
 from wmdp_engine.trusted.space.grid import Axis
 
 
@@ -40,9 +40,7 @@ def constants_of(
             values = values or enclose(expression, _env(fine) | fixed)
             constant = _differences(values, axis, None if used[name].names else fine[name])
         if not used[name].names and not all_points:
-            ends = coarse[name]
-            # A slope must hold on the way from one piece to the next too.
-            joined = Interval(ends.lo, np.append(ends.lo[1:], ends.hi[-1]))
+            joined = _joined(used[name], coarse[name])
             slopes = slope(expression, _env(coarse | {name: joined}) | fixed, name)
             constant = min(constant, largest([float(slopes.max())]))
         found[name] = up(constant)
@@ -56,19 +54,29 @@ def domain(variables: Sequence[Variable], resolution: Resolution, most: int) -> 
 
 def in_metric(constants: Mapping[str, float], states: Iterable[StateVariable]) -> float:
     """One constant for the weighted ℓ1 metric, from those of each variable."""
-    return up(largest(constants[state.name] / state.weight for state in states))
+    return up(largest(float(rate(constants[state.name], state.weight)) for state in states))
 
 
 def _pieces(variable: Variable, resolution: Resolution) -> Interval:
-    if variable.count <= resolution.difference_boxes or (
-        isinstance(variable, ActionVariable) and not variable.ranged
-    ):
+    listed = variable.values or (isinstance(variable, ActionVariable) and not variable.ranged)
+    if listed or variable.count <= resolution.difference_boxes:
         return Interval.point(Axis.of_variable(variable).low)
     low, high = variable.span
     if math.isinf(high - low):
         return Interval(np.array([low]), np.array([high]))
     edges = np.linspace(low, high, resolution.slope_pieces + 1)
     return Interval(edges[:-1], edges[1:])
+
+
+def _joined(variable: Variable, pieces: Interval) -> Interval:
+    """Stretches whose slopes bound that between any two values, as each meets the next at a value.
+
+    A list has entries at whole numbers alone, so it can be flat on both sides of an edge between
+    two of them. The step across each such edge is therefore a stretch too.
+    """
+    low, high = pieces.lo, np.append(pieces.lo[1:], pieces.hi[-1])
+    split = low[(low != np.floor(low)) & (variable.integer and not variable.values)]
+    return Interval(np.append(low, np.floor(split)), np.append(high, np.ceil(split)))
 
 
 def _are_points(pieces: Interval) -> bool:
@@ -101,5 +109,5 @@ def _differences(values: Interval, axis: int, points: Interval | None) -> float:
             slopes = high.max(axis=-1) - low.min(axis=-1)
         else:
             steps = np.maximum(high[..., 1:] - low[..., :-1], high[..., :-1] - low[..., 1:])
-            slopes = steps / np.diff(points.lo)
+            slopes = rate(steps, np.diff(points.lo))
     return largest([float(np.max(slopes, initial=0.0))])

@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import NORMS
-from wmdp_engine.trusted.rounding import down, largest, sum_error, up
+from wmdp_engine.trusted.rounding import down, largest, rate, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
 
@@ -48,8 +48,8 @@ class GridMetric:
             if axis.named:
                 slopes = np.ptp(along, axis=-1)
             else:
-                slopes = np.abs(np.diff(along)) / np.diff(axis.centres)
-            steepest.append(float(slopes.max(initial=0.0)) / axis.weight)
+                slopes = rate(np.abs(np.diff(along)), np.diff(axis.centres))
+            steepest.append(float(rate(slopes.max(initial=0.0), axis.weight)))
         return up(largest(steepest))
 
     def envelope(self, v: Vector, slope: float) -> Vector:
@@ -143,7 +143,7 @@ class StateMetric:
             return self._lattice.lipschitz(v[self._order])
         return up(
             largest(
-                float(((v[rows, None] - v) / np.where(block > 0, block, 1.0)).max())
+                float(rate(v[rows, None] - v, np.where(block > 0, block, 1.0)).max())
                 for rows, block in self._blocks()
             )
         )

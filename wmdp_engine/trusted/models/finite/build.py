@@ -22,7 +22,7 @@ from wmdp_engine.trusted.models.finite.backups import Errors, FiniteBackups
 from wmdp_engine.trusted.models.finite.kernel import Kernel, Names, as_array, names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import kernel_constant, metric_of
 from wmdp_engine.trusted.models.finite_model import FiniteModel
-from wmdp_engine.trusted.rounding import largest, sum_error, up
+from wmdp_engine.trusted.rounding import largest, rate, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
@@ -85,7 +85,7 @@ def build_finite(model: Finite, tables: Tables, context: Context) -> FiniteAbstr
     errors = Errors(radius, cost_error, moved)
     # The truth may lean either way at two neighbours.
     cost_constant, kernel_slope = _constants(kernel.model, metric, resolution)
-    cost_constant += 2 * float((cost_error + moved).max()) / metric.smallest
+    cost_constant += 2 * float(rate((cost_error + moved).max(), metric.smallest))
     kernel_slope += 2 * float(radius.max()) / metric.smallest
     small = kernel.model.transitions.nnz * metric.states <= resolution.joint_entries
     return _widened(exact, errors, (cost_constant, kernel_slope), dense if small else None)
