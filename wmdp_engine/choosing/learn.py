@@ -65,6 +65,7 @@ def _plant(problem: Problem, model: Dynamics, tables: Tables) -> Plant:
         for axis in [plant.post_axes[number]]
     }
     plant = replace(plant, recipe=with_grid(recipe, recipe.edges, posts))
+    # Its result is not needed: this encloses each stage, and raises while `learn` can fall back.
     plant.majorant(np.zeros([axis.nodes.size for axis in plant.grid.axes]), Side.UPPER)
     return plant
 
