@@ -58,7 +58,8 @@ def certify(
     progress: Callable[[str, float], None] | None = None,
 ) -> Result:
     """Raises a ProblemError, which names the place and the remedy, for bad input."""
-    problem, report = parse_problem(problem), progress or (lambda *_: None)
+    stated, report = parse_problem(problem), progress or (lambda *_: None)
+    problem = stated.at()
     preflight(problem)
     if problem.task == "plan":
         return Result(None, plan(problem), {})
@@ -77,7 +78,7 @@ def certify(
         pack(tables, solved.recipe, witness)
         | DecisionTable(found.policy, *values, found.loss).to_files()
     )
-    files[PROBLEM] = problem_file(problem, inputs.digests)
+    files[PROBLEM] = problem_file(stated, inputs.digests)
     certificate = certificate_of(problem, solved, assumptions, inputs.uses, files)
     importance = None
     if isinstance(model, LogAbstraction) and isinstance(witness, Witness):

@@ -1,6 +1,7 @@
 """What a certificate says of each state: the action, its value and its loss bound."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -41,18 +42,22 @@ class DecisionTable:
         return Value(estimate=self.estimate.item(cell), lower=lower, upper=upper)
 
     def decide(self, states: Sequence[Mapping[str, Any]], clip: bool = False) -> list[Decision]:
-        """A state outside the model is refused or, with `clip`, gets an action and no bound."""
+        """A state outside the model is refused or, with `clip`, gets an action and no bound.
+
+        Nor does a state get one whose total cost may be infinite.
+        """
         decisions = []
         for index, state in enumerate(states):
             try:
                 cell, clipped = self.policy.locate(state, clip)
             except ProblemError as error:
                 raise ProblemError(f"states[{index}]: {error.detail}") from None
+            bounded = not clipped and math.isfinite(self.upper.item(cell) - self.lower.item(cell))
             decisions.append(
                 Decision(
                     action=self.policy.actions[self.policy.table.item(cell)],
-                    value=None if clipped else self.value(cell),
-                    loss_bound=None if clipped else self.loss_bound.item(cell),
+                    value=self.value(cell) if bounded else None,
+                    loss_bound=self.loss_bound.item(cell) if bounded else None,
                     clipped=clipped,
                 )
             )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.witness import EXACT, PlantWitness, Witness
+from wmdp_engine.trusted.bounds.witness import EXACT, Arrays, Compared
 from wmdp_engine.trusted.documents.archive import COLUMNS, RECIPE, WITNESS
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
@@ -21,11 +21,11 @@ def to_npy(array: Vector) -> bytes:
     return buffer.getvalue()
 
 
-def witness_arrays(witness: Witness | PlantWitness) -> dict[str, Vector]:
+def witness_arrays(witness: Arrays) -> dict[str, Vector]:
     arrays = {"policy": witness.policy}
     for field, (_, names) in witness.PARTS.items():
         arrays |= zip(names, getattr(witness, field) or (), strict=False)
-    inner = witness_arrays(witness.exact) if isinstance(witness, Witness) and witness.exact else {}
+    inner = witness_arrays(witness.exact) if isinstance(witness, Compared) and witness.exact else {}
     return arrays | {EXACT + name: array for name, array in inner.items()}
 
 
@@ -44,7 +44,7 @@ def problem_file(problem: Problem, datasets: Mapping[tuple[str, ...], list[str]]
     return to_json(document)
 
 
-def pack(tables: Tables, recipe: Recipe, witness: Witness | PlantWitness) -> dict[str, bytes]:
+def pack(tables: Tables, recipe: Recipe, witness: Arrays) -> dict[str, bytes]:
     arrays = witness_arrays(witness)
     files = {f"{WITNESS}{name}.npy": to_npy(array) for name, array in arrays.items()}
 

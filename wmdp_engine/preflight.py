@@ -25,7 +25,7 @@ from wmdp_engine.trusted.models.pairs import (
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
-from wmdp_engine.trusted.space.grid import Axis, Grid
+from wmdp_engine.trusted.space.grid import Axis, Grid, with_steps
 
 
 class Size(NamedTuple):
@@ -40,6 +40,7 @@ class Size(NamedTuple):
 @worded()
 def preflight(problem: Problem) -> Size:
     """Raises a ProblemError for what is wrong with the request itself."""
+    problem = problem.at()
     model = problem.model
     if isinstance(model, Finite):
         return _finite(problem, model)
@@ -64,7 +65,7 @@ def preflight(problem: Problem) -> Size:
         bound(model, rule, f"policy.rule.{name}", model.state, result=action)
     if problem.start:
         ranges = {state.name: state.span for state in model.state}
-        state_grid(model, ranges).cells_of(problem.start, "start")
+        _require_start(problem, state_grid(model, ranges))
     return size
 
 
@@ -80,8 +81,13 @@ def _finite(problem: Problem, model: Finite) -> Size:
     metric_of(model, names.states, limits.WorkBudget())
     if model.reference and model.reference.table is None:
         read_kernel(model.reference, None, names, "model.reference")
-    Grid((Axis.of_names("state", names.states),)).cells_of(problem.start or [], "start")
+    _require_start(problem, Grid((Axis.of_names("state", names.states),)))
     return Size(len(names.states), len(names.actions), kernel.model.transitions.nnz)
+
+
+def _require_start(problem: Problem, grid: Grid) -> None:
+    steps = problem.criterion.steps
+    (with_steps(grid, steps) if steps else grid).cells_of(problem.start or [], "start")
 
 
 def _check_dynamics(model: Dynamics) -> None:

@@ -8,7 +8,7 @@ from wmdp_engine.explain.stated import Stated
 from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.search.plants.witness import search_plant
 from wmdp_engine.search.witness import search
-from wmdp_engine.trusted.bounds.check import check
+from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.bounds.plant_check import check_plant
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
@@ -28,7 +28,7 @@ def solve(problem: Problem, tables: Tables, recipe: Recipe, model: Abstraction |
     if isinstance(model, Plant):
         return _refined(problem, tables, model)
     witness, estimate, learned_estimate, warnings = search(model)
-    claims = Stated.of(model, witness, check(model, witness))
+    claims = Stated.of(model, witness, check_any(model, witness))
     return Solved(recipe, witness, claims, estimate, learned_estimate, warnings)
 
 

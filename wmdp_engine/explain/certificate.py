@@ -25,6 +25,7 @@ from wmdp_engine.trusted.documents.certificate import (
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.build import fits_in
+from wmdp_engine.trusted.rounding import Side
 
 ENGINE_VERSION = version("wmdp")
 
@@ -50,8 +51,11 @@ def certificate_of(
     verdict = claims.verdict(any(each.status == "doubted" for each in assumptions))
 
     def value(estimate: Vector, ends: tuple[Vector, Vector]) -> Value:
-        middle, lower, upper = (x.item(claims.cell) for x in values_of(claims, estimate, ends))
-        return Value(estimate=middle, lower=lower, upper=upper)
+        middle, low, high = values_of(claims, estimate, ends)
+        lower, upper = claims.value(low, Side.LOWER), claims.value(high, Side.UPPER)
+        return Value(
+            estimate=min(claims.value(middle, Side.UPPER), upper), lower=lower, upper=upper
+        )
 
     return Certificate(
         id=str(uuid.uuid4()),

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
+from wmdp_engine.trusted.bounds.witness import Arrays
 from wmdp_engine.trusted.documents.recipe import Recipe
 
 
 @dataclass
 class Solved:
     recipe: Recipe
-    witness: Witness | PlantWitness
+    witness: Arrays
     claims: Stated
     estimate: Vector
     """The certified policy's cost in the learned model."""

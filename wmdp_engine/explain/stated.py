@@ -4,6 +4,7 @@ The padding lets an auditor, whose libraries differ in their last bits, find bou
 larger than the claims.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,10 +13,10 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.findings import Findings
-from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
-from wmdp_engine.trusted.criteria import Endless, Total
+from wmdp_engine.trusted.bounds.witness import Arrays, PlantWitness, Witness
+from wmdp_engine.trusted.criteria import Endless, Horizon, Probability, Total
 from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
-from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 
 RELATIVE_PAD = 1e-7
 # "Optimal, up to rounding" is said only of a loss below this share of each start state's value.
@@ -27,23 +28,20 @@ class Stated(Claims):
     pad: float
 
     @classmethod
-    def of(cls, model: Frame, witness: Witness | PlantWitness, found: Findings) -> Self:
-        criterion, stopping, certain = model.criterion, None, False
-        steps = criterion.horizon if isinstance(criterion, Endless) else 1.0
-        if isinstance(model, Abstraction) and isinstance(witness, Witness):
-            stopping, certain = model.stopping(), model.certain
-            steps = float(witness.steps.steps.max()) if witness.steps else steps
-        spread = float(
-            sum(map(np.ptp, witness.bracket if isinstance(witness, Witness) else witness.shaped))
-        )
-        level = float(np.abs(found.lower).max() + np.abs(found.upper).max())
-        pad = (1e-13 if certain else 1e-10) * spread * steps + 1e-12 * level
+    def of(cls, model: Frame, witness: Arrays, found: Findings) -> Self:
+        criterion, pad = model.criterion, _pad(model, witness, found)
+        exact = model.stops.surely if model.stops else np.False_
+        stopping = model.stopping() if isinstance(model, Abstraction) else None
+        if stopping and isinstance(criterion, Total):
+            exact = stopping.terminal
 
         def widened(low: Vector, high: Vector) -> tuple[Vector, Vector]:
-            margin = pad + RELATIVE_PAD * np.abs(high - low)
-            if stopping and isinstance(criterion, Total):
-                margin = np.where(stopping.terminal, 0.0, margin)
-            return low - margin, high + margin
+            margin = np.where(exact, 0.0, pad + RELATIVE_PAD * _gaps(low, high))
+            low, high = low - margin, high + margin
+            if isinstance(criterion, Probability):
+                least, most = criterion.value_range(0.0, 0.0)
+                return np.maximum(low, least), np.minimum(high, most)
+            return low, high
 
         def raised(bound: Bound) -> Bound:
             if bound.loss_bound is None:
@@ -53,7 +51,7 @@ class Stated(Claims):
             )
 
         lower, upper = widened(found.lower, found.upper)
-        least = found.least_loss - RELATIVE_PAD * np.abs(found.upper - found.lower) - pad
+        least = found.least_loss - RELATIVE_PAD * _gaps(found.lower, found.upper) - pad
         loose = replace(
             found,
             lower=lower,
@@ -100,3 +98,27 @@ class Stated(Claims):
             return "doubted"
         beats = self.trivial is None or self.loss < self.trivial * (1 - 1e-5)
         return "certified" if beats or self.optimal else "uninformative"
+
+
+def _pad(model: Frame, witness: Arrays, found: Findings) -> float:
+    """Rounding grows with the size of the witness, and with the steps over which it adds up."""
+    criterion, steps = model.criterion, 1.0
+    ends = [np.where(np.isfinite(end), end, 0.0) for end in (found.lower, found.upper)]
+    vectors: Sequence[Vector] = ends
+    if isinstance(criterion, Endless):
+        steps = criterion.horizon
+    elif isinstance(criterion, Horizon):
+        steps = criterion.weight
+    if isinstance(witness, Witness):
+        vectors, steps = witness.bracket, witness.steps.steps.max() if witness.steps else steps
+    elif isinstance(witness, PlantWitness):
+        vectors = witness.shaped
+    spread, level = sum(map(np.ptp, vectors)), sum(np.abs(end).max() for end in ends)
+    certain = isinstance(model, Bracketed) and model.certain
+    return float((1e-13 if certain else 1e-10) * spread * steps + 1e-12 * level)
+
+
+def _gaps(low: Vector, high: Vector) -> Vector:
+    """0 where an end is infinite, which needs no padding."""
+    finite = np.isfinite(low) & np.isfinite(high)
+    return np.abs(np.subtract(high, low, out=np.zeros(low.shape), where=finite))

@@ -15,6 +15,8 @@ LISTED_WITHIN = 1e-9
 """A computed number this near a listed one, as a share of the list's spacing, is that one."""
 RESCALE_WITHIN = 1e-4
 """Probabilities whose sum is this near 1 stand for the law that they are proportional to."""
+STEP = "step"
+"""Under a horizon, the name of the number of decisions taken so far."""
 NORMS = {"l1": 1, "l2": 2, "linf": float("inf")}
 LARGEST_MULTIPLIED_POWER = 2**20
 """Whole exponents up to this size are applied by multiplying, which is exact where it can be."""
@@ -31,4 +33,6 @@ LARGEST_WHOLE = 2**53 - 1
 LARGEST_NUMBER = 1e100
 LARGEST_DISCOUNT = 1 - 1e-9
 MOST_ROUNDS = 1000
+MOST_STEPS = 10**5
+MOST_MEASURES = 8
 MOST_ROUTES_IN_A_ROW = 2**25

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.bounds.bracket import require_finite
-from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
+from wmdp_engine.trusted.bounds.kinds import read_witness
+from wmdp_engine.trusted.bounds.witness import Arrays, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
@@ -51,7 +52,7 @@ class Evidence(NamedTuple):
     problem: Problem
     tables: Tables
     recipe: Recipe
-    witness: Witness | PlantWitness
+    witness: Arrays
 
 
 def read(format: int, files: Mapping[str, bytes]) -> Evidence:
@@ -65,7 +66,7 @@ def read(format: int, files: Mapping[str, bytes]) -> Evidence:
         recipe = _upgraded(problem, recipe)
         arrays = {name: array for name, array in arrays.items() if not name.endswith("estimate")}
     tables, recipe = archive.tables_in(files), Recipe.model_validate(recipe)
-    witness = PlantWitness.from_arrays(arrays) if recipe.plant else Witness.from_arrays(arrays)
+    witness = read_witness(problem.criterion.meaning, recipe, arrays)
     return Evidence(format, problem, tables, recipe, witness)
 
 
@@ -98,7 +99,7 @@ def faults_in(evidence: Evidence) -> Iterator[str]:
     if (
         evidence.format > 1
         or isinstance(model, Finite)
-        or isinstance(evidence.witness, PlantWitness)
+        or not isinstance(evidence.witness, Witness)
     ):
         return
     noises = model.noise if isinstance(model, Dynamics) else []

@@ -10,19 +10,18 @@ import numpy as np
 
 from wmdp_engine.trusted import formats
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.claims import Claims
-from wmdp_engine.trusted.bounds.plant_check import check_plant
-from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
+from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
-from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
-from wmdp_engine.trusted.models.build import build, fits_in
+from wmdp_engine.trusted.models.abstraction import Frame
+from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
-from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.whole import build_whole
+from wmdp_engine.trusted.rounding import Side
 
 STEPS = ("inputs", "model", "witness", "policy", "bounds", "states", "verdict")
 
@@ -67,7 +66,7 @@ def _steps(
     rows = _rows_of_problem(certificate, problem, tables)
     yield f"the problem, {rows:,} rows of data, the recipe and the witness, in format {format}"
 
-    model = build(problem, tables, recipe, format=format)
+    model = build_whole(problem, tables, recipe, format=format)
     confidence = problem.confidence if recipe.shares else 1.0
     _require(certificate.confidence <= confidence, f"the confidence is only {confidence}")
     _require(certificate.alpha_shares == recipe.shares, "the shares of α are not the recipe's")
@@ -76,12 +75,7 @@ def _steps(
         f"α = {sum(recipe.shares.values()):.3g}{formats.reading_of(evidence)}"
     )
 
-    if isinstance(model, Plant) and isinstance(witness, PlantWitness):
-        claims = Claims(model, check_plant(model, witness))
-    elif isinstance(model, Abstraction) and isinstance(witness, Witness):
-        claims = Claims(model, check(model, witness))
-    else:
-        raise ValueError("only equations can have the recipe of a plant")
+    claims = Claims(model, check_any(model, witness))
     yield "its arrays are finite and complete, and its policy is allowed"
 
     exported = Policy.from_dict(json.loads(files[archive.POLICY]))
@@ -182,13 +176,20 @@ def _states(certificate: Certificate, claims: Claims, decisions: dict[str, Vecto
         )
     start = claims.model.start_cells
     cell = int(start[decisions["loss_bound"][start].argmax()])
-    same = all(value == decisions[name][cell] for name, value in certificate.value)
-    _require(same, "`value` is not that of its start state")
+    value = certificate.value
+    if claims.model.start_weights is not None:
+        ends = claims.value(lower, Side.LOWER), claims.value(upper, Side.UPPER)
+        _require(value.lower <= ends[0] and ends[1] <= value.upper, "`value` is too narrow")
+        _require(value.lower <= value.estimate <= value.upper, "`value` leaves out its estimate")
+    else:
+        same = all(end == decisions[name][cell] for name, end in value)
+        _require(same, "`value` is not that of its start state")
     if learned := certificate.learned_value:
         _require(claims.found.learned, "there is no learned policy beside the certified one")
         low, high = claims.in_user_sign(*(claims.found.learned or (lower, upper)))
         _require(
-            learned.lower <= low[cell] and high[cell] <= learned.upper,
+            learned.lower <= claims.value(low, Side.LOWER, cell)
+            and claims.value(high, Side.UPPER, cell) <= learned.upper,
             "`learned_value` is too narrow",
         )
     return f"the values and loss bounds of all {lower.size:,} cells hold"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
-from wmdp_engine.trusted.criteria import Ending, Total
+from wmdp_engine.trusted.criteria import Ending, Stationary, Total
 from wmdp_engine.trusted.errors import WitnessError
-from wmdp_engine.trusted.models.abstraction import Abstraction, Backups
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Bracketed, Frame
 from wmdp_engine.trusted.rounding import LARGEST_WITNESS, Side
 
 
@@ -49,12 +49,28 @@ def backed_up(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
 
 
 def value_bound(
-    model: Abstraction, v: Vector, side: Side, among: Mask, ending: Ending | None = None
+    model: Bracketed, v: Vector, side: Side, among: Mask, ending: Ending | None = None
 ) -> Vector:
     """LOWER: no policy within the mask costs less. UPPER: none costs more."""
     require_vector(v, model.grid.size)
-    excess = (side * backed_up(model.backups, v, side, among)).max(axis=1) - side * v
-    return model.criterion.bound(v, excess, side, ending)
+    return bound_from(model, v, best_of(model.backups, v, side, among), side, ending)
+
+
+def best_of(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
+    """For each cell, the least Qlo or the largest Qhi within the mask."""
+    return np.asarray(side * (side * backed_up(backups, v, side, among)).max(axis=1))
+
+
+def bound_from(
+    model: Frame, v: Vector, backed: Vector, side: Side, ending: Ending | None = None
+) -> Vector:
+    """From v and its backup. A run may stop at once, and so cannot count on a negative excess."""
+    if not isinstance(model.criterion, Stationary):
+        raise WitnessError("one backup bounds nothing under this criterion")
+    if model.stops is None or ending is not None:
+        return model.criterion.bound(v, side * (backed - v), side, ending)
+    excess = np.maximum(side * (model.stopped(backed, side) - v), 0.0)
+    return model.stopped(model.criterion.bound(v, excess, side, None), side)
 
 
 def checked_ending(model: Abstraction, witness: StepsWitness) -> Ending:

@@ -15,13 +15,13 @@ from wmdp_engine.trusted.criteria import Total
 from wmdp_engine.trusted.documents.certificate import Method
 from wmdp_engine.trusted.errors import Unavailable, WitnessError
 from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
 from wmdp_engine.trusted.rounding import Side, up
 
 
 def check(model: Abstraction, witness: Witness) -> Findings:
     """Raises a WitnessError if the witness proves nothing."""
-    _require_allowed(model, witness.policy)
+    require_allowed(model, witness.policy)
     (certified, table), size = model.certified(witness.policy), model.grid.size
     ending = witness.steps and checked_ending(model, witness.steps)
     lower, upper, least, learned = (
@@ -58,10 +58,15 @@ def check(model: Abstraction, witness: Witness) -> Findings:
 def in_reference(model: Abstraction, learned: Indices) -> Abstraction | None:
     """The true model, with the certified policy as a supplied one."""
     truth = model.reference()
-    return truth and replace(truth, supplied=model.certified(learned), start=model.start)
+    return truth and replace(
+        truth,
+        supplied=model.certified(learned),
+        start=model.start,
+        start_weights=model.start_weights,
+    )
 
 
-def _require_allowed(model: Abstraction, policy: Indices) -> None:
+def require_allowed(model: Bracketed, policy: Indices) -> None:
     cells, actions = model.allowed_everywhere.shape
     if policy.dtype != np.int64 or policy.shape != (cells,):
         raise WitnessError("the policy needs a whole number for each cell")

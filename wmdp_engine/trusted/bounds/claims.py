@@ -11,7 +11,7 @@ from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.documents.certificate import Verdict
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.models.abstraction import Frame
-from wmdp_engine.trusted.rounding import up
+from wmdp_engine.trusted.rounding import Side, up
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,28 @@ class Claims:
 
     @property
     def loss(self) -> float:
-        return float(self.found.loss[self.cell])
+        return self.model.headline(self.found.loss)
 
     @property
     def least_loss(self) -> float:
-        return float(self.found.least_loss[self.model.start_cells].max())
+        return self.model.headline(self.found.least_loss, Side.LOWER)
+
+    def value(self, values: Vector, side: Side, cell: int | None = None) -> float:
+        """The headline's end: at the start state with the largest loss, or the weighted mean."""
+        if self.model.start_weights is None:
+            return float(values[self.cell if cell is None else cell])
+        return self.model.headline(values, side)
 
     @cached_property
     def optimum_sizes(self) -> tuple[float, float]:
         """The smallest and the largest size that the optimum can have at a start state."""
-        lower, upper = (end[self.model.start_cells] for end in (self.found.lower, self.found.upper))
-        return max(float(np.maximum(lower, -upper).min()), 0.0), float(
-            np.maximum(-lower, upper).max()
-        )
+        ends = self.found.lower, self.found.upper
+        if self.model.start_weights is None:
+            lower, upper = (end[self.model.start_cells] for end in ends)
+        else:
+            lower, upper = map(np.array, map(self.model.headline, ends, Side))
+        smallest, largest = np.maximum(lower, -upper).min(), np.maximum(-lower, upper).max()
+        return max(float(smallest), 0.0), float(largest)
 
     @property
     def relative_loss(self) -> float | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
-from wmdp_engine.trusted.bounds.bracket import backed_up, require_vector
+from wmdp_engine.trusted.bounds.bracket import backed_up, best_of, bound_from, require_vector
 from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.errors import WitnessError
 from wmdp_engine.trusted.expressions import Interval
@@ -47,8 +47,7 @@ def nodes_of(plant: Plant, shape: Vector) -> Vector:
 def evaluated(residuals: Residuals, v: Vector, side: Side, among: Mask) -> Vector:
     """As `bracket.value_bound`, on these costs."""
     require_vector(v, len(among))
-    excess = (side * backed_up(residuals, v, side, among)).max(axis=1) - side * v
-    return residuals.plant.criterion.bound(v, excess, side, None)
+    return bound_from(residuals.plant, v, best_of(residuals, v, side, among), side)
 
 
 def bounded(choices: Choices, witness: ShapedWitness, side: Side) -> Bounded:

@@ -1,7 +1,7 @@
 """What the search hands to the check: a policy, and each bound's own arrays."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 from wmdp_engine.trusted.arrays import Indices, Vector
@@ -19,7 +19,35 @@ Parts = dict[str, tuple[Callable[..., Any], tuple[str, ...]]]
 
 
 @dataclass
-class Witness:
+class Arrays:
+    """Any witness: a policy, and the parts that a subclass lists."""
+
+    PARTS: ClassVar[Parts]
+
+    policy: Indices
+    """The learned policy. It is the certified one, unless the problem supplies another."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
+        return cls(**_parts(cls.PARTS, dict(arrays)))
+
+
+@dataclass
+class Compared(Arrays):
+    """One for a model that may have a `reference`."""
+
+    exact: Self | None = field(default=None, kw_only=True)
+    """The witness of the certified policy in that model."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
+        own = {name: array for name, array in arrays.items() if not name.startswith(EXACT)}
+        inner = {name.removeprefix(EXACT): arrays[name] for name in arrays.keys() - own.keys()}
+        return cls(**_parts(cls.PARTS, own), exact=cls.from_arrays(inner) if inner else None)
+
+
+@dataclass
+class Witness(Compared):
     """For an Abstraction."""
 
     PARTS: ClassVar[Parts] = {
@@ -31,8 +59,6 @@ class Witness:
         "rival": (PairedWitness, ("rival_pairs", "rival_values")),
     }
 
-    policy: Indices
-    """The learned policy. It is the certified one, unless the problem supplies another."""
     bracket: BracketWitness
     formulas: FormulaWitness
     steps: StepsWitness | None = None
@@ -40,14 +66,6 @@ class Witness:
     supplied: SuppliedWitness | None = None
     rival: PairedWitness | None = None
     """The learned policy against a supplied one."""
-    exact: "Witness | None" = None
-    """The witness of the certified policy in the `reference` model."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
-        own = {name: array for name, array in arrays.items() if not name.startswith(EXACT)}
-        inner = {name.removeprefix(EXACT): arrays[name] for name in arrays.keys() - own.keys()}
-        return cls(**_parts(cls.PARTS, own), exact=cls.from_arrays(inner) if inner else None)
 
 
 class SegmentsWitness(NamedTuple):
@@ -61,8 +79,8 @@ class RivalsWitness(NamedTuple):
 
 
 @dataclass
-class PlantWitness:
-    """For a Plant."""
+class PlantWitness(Arrays):
+    """For a Plant. `policy` has a mode for each cell, and takes that mode's centres."""
 
     PARTS: ClassVar[Parts] = {
         "segments": (SegmentsWitness, ("centres", "offsets")),
@@ -76,8 +94,6 @@ class PlantWitness:
         "formulas": (FormulaWitness, ("values",)),
     }
 
-    policy: Indices
-    """The learned policy's mode in each cell. It takes that mode's centres."""
     segments: SegmentsWitness
     shaped: ShapedWitness
     """`lower` is for the optimum, and `upper` for the learned policy."""
@@ -86,16 +102,12 @@ class PlantWitness:
     slopes: SlopesWitness | None = None
     formulas: FormulaWitness | None = None
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Vector]) -> Self:
-        return cls(**_parts(cls.PARTS, dict(arrays)))
-
 
 def _parts(parts: Parts, arrays: dict[str, Vector]) -> dict[str, Any]:
     found: dict[str, Any] = {"policy": arrays.pop("policy")}
-    for field, (kind, names) in parts.items():
+    for part, (kind, names) in parts.items():
         if arrays.keys() & names:
-            found[field] = kind(*(arrays.pop(name) for name in names))
+            found[part] = kind(*(arrays.pop(name) for name in names))
     if arrays:
         raise WitnessError(f"no bound reads the witness's `{min(arrays)}`")
     return found

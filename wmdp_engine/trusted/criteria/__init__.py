@@ -4,8 +4,22 @@ A criterion gets a bound only by implementing what that bound needs, so a new on
 another's by mistake.
 """
 
-from wmdp_engine.trusted.criteria.base import Criterion, Ending
+from wmdp_engine.trusted.criteria.base import Criterion, Ending, Stationary
 from wmdp_engine.trusted.criteria.endless import Average, Discounted, Endless
+from wmdp_engine.trusted.criteria.horizon import Horizon
+from wmdp_engine.trusted.criteria.probability import Eventually, Probability, Within
 from wmdp_engine.trusted.criteria.total import Total
 
-__all__ = ["Average", "Criterion", "Discounted", "Ending", "Endless", "Total"]
+__all__ = [
+    "Average",
+    "Criterion",
+    "Discounted",
+    "Ending",
+    "Endless",
+    "Eventually",
+    "Horizon",
+    "Probability",
+    "Stationary",
+    "Total",
+    "Within",
+]

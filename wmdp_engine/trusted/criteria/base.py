@@ -24,6 +24,14 @@ class Criterion(ABC):
     def beta(self) -> float:
         """The weight of the next state's value."""
 
+    def value_range(self, cheapest: float, dearest: float) -> tuple[float, float] | None:
+        """Where every policy's value lies, given the range of one step's cost."""
+        return None
+
+
+class Stationary(Criterion):
+    """One under which a single backup of any vector gives a bound."""
+
     @abstractmethod
     def bound(self, v: Vector, excess: Vector, side: Side, ending: Ending | None) -> Vector:
         """A bound, on that side, on the value of each policy with side·(T v − v) ≤ excess."""

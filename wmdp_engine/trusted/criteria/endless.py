@@ -13,11 +13,11 @@ from typing import ClassVar
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.criteria.base import Criterion, Ending, worst
+from wmdp_engine.trusted.criteria.base import Ending, Stationary, worst
 from wmdp_engine.trusted.rounding import Side, shifted
 
 
-class Endless(Criterion):
+class Endless(Stationary):
     ranks_states: ClassVar[bool]
     """Whether a value says how good a state is, so that bounds on values can rule an action out.
 
@@ -28,6 +28,9 @@ class Endless(Criterion):
     @abstractmethod
     def horizon(self) -> float:
         """h: what an error that is made in every step adds to the value."""
+
+    def value_range(self, cheapest: float, dearest: float) -> tuple[float, float]:
+        return cheapest * self.horizon, dearest * self.horizon
 
     def bound(self, v: Vector, excess: Vector, side: Side, ending: Ending | None = None) -> Vector:
         base = v if self.ranks_states else np.zeros_like(v)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.criteria.base import Criterion, Ending, worst
+from wmdp_engine.trusted.criteria.base import Ending, Stationary, worst
 from wmdp_engine.trusted.errors import WitnessError
 from wmdp_engine.trusted.rounding import Side, shifted
 
 
 @dataclass(frozen=True)
-class Total(Criterion):
+class Total(Stationary):
     unit = "total"
     beta = 1.0
 

@@ -1,7 +1,6 @@
 """The three kinds of model."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -20,12 +19,14 @@ from wmdp_engine.trusted.documents.parts import (
     Number,
     StateVariable,
     Strict,
+    Text,
     Variable,
 )
 
 NO_ACTION = ActionVariable(name="none", values=[0])
 
 Payoffs = list[list[Number | list[Number | None] | None]]
+PerState = list[Number] | dict[Text, Number]
 PerPair = NonNegative | list[list[NonNegative | None]]
 
 
@@ -51,8 +52,12 @@ class FiniteKernel(Strict):
             raise ValueError(
                 "`transitions` needs a `layout`: 'state-action-next' or 'action-state-next'"
             )
-        self._exactly_one("costs", "rewards")
+        self._at_most_one("costs", "rewards")
         return self
+
+    def require_payoff(self) -> None:
+        if self.table is None:
+            self._exactly_one("costs", "rewards")
 
 
 class Uncertainty(Strict):
@@ -70,6 +75,9 @@ class Finite(FiniteKernel):
     actions: list[Label] | None = None
     terminal: list[Label] = []
     """The states at which costs stop."""
+    final_cost: PerState | None = None
+    """Under a horizon: a number for each state, in order or by name. Those left out cost 0."""
+    final_reward: PerState | None = None
     coordinates: list[list[Number] | Number] | None = None
     metric: Literal["l1", "l2", "linf"] = "l1"
     distances: list[list[NonNegative]] | None = None
@@ -86,6 +94,11 @@ class Finite(FiniteKernel):
                 raise ValueError(f"`{field}` lists a name twice; list each once")
         return self
 
+    def require_payoff(self) -> None:
+        super().require_payoff()
+        if self.reference:
+            self.reference.require_payoff()
+
 
 class _Variables(Strict):
     state: Annotated[list[StateVariable], Field(min_length=1, max_length=MAX_VARIABLES)]
@@ -93,6 +106,11 @@ class _Variables(Strict):
     """Leave it out for a plant with no input."""
     allowed: Formula | None = None
     """Which actions a state allows."""
+    terminal: Formula | None = None
+    """The states at which costs stop."""
+    final_cost: Formula | None = None
+    """Under a horizon, what the state after the last decision costs."""
+    final_reward: Formula | None = None
     constants: Constants = {}
     data: Data | None = None
 
@@ -101,9 +119,20 @@ class _Variables(Strict):
     def _at_least_none(cls, actions: list[ActionVariable]) -> list[ActionVariable]:
         return actions or [NO_ACTION]
 
-    def _check_variables(self, others: Sequence[Variable] = ()) -> None:
+    @property
+    def declared_names(self) -> list[str]:
+        return [variable.name for variable in (*self.state, *self.action)] + list(self.constants)
+
+    @property
+    def can_stop(self) -> bool:
+        return self.terminal is not None or any(state.outside == "stop" for state in self.state)
+
+    def require_payoff(self) -> None:
         self._exactly_one("cost", "reward")
-        names = [v.name for v in (*self.state, *self.action, *others)] + list(self.constants)
+
+    def _check_variables(self) -> None:
+        self._at_most_one("cost", "reward")
+        names = self.declared_names
         for name, uses in Counter(names).items():
             if uses > 1:
                 raise ValueError(f"the name '{name}' is declared twice; rename one")
@@ -130,7 +159,7 @@ class Dynamics(_Variables):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        self._check_variables([*self.noise, *self.unknowns])
+        self._check_variables()
         states = {variable.name: variable for variable in self.state}
         if odd := set(self.next) - set(states):
             raise ValueError(f"`next` has '{min(odd)}', which is not a state variable")
@@ -150,6 +179,10 @@ class Dynamics(_Variables):
             if name not in states or (error and states[name].names):
                 raise ValueError(f"`model_error` of '{name}' needs a numeric state of that name")
         return self
+
+    @property
+    def declared_names(self) -> list[str]:
+        return super().declared_names + [each.name for each in (*self.noise, *self.unknowns)]
 
     @property
     def model_errors(self) -> dict[str, float]:

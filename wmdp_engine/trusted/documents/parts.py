@@ -145,8 +145,9 @@ class StateVariable(Variable):
     """For a continuous state: how many equal cells. By default the engine chooses."""
     weight: Annotated[float, Field(strict=True, ge=1e-30, le=1e30)] = 1.0
     """Its weight in the ℓ1 metric."""
-    outside: Literal["saturate", "wrap"] | None = None
-    """What a next value beyond the range does. Left out, it saturates, with a warning."""
+    outside: Literal["saturate", "wrap", "stop"] | None = None
+    """What a next value beyond the range does. Left out, it saturates, with a warning;
+    under `probability` it stops, which counts as `avoid`."""
 
     @model_validator(mode="after")
     def _cells_are_continuous(self) -> Self:

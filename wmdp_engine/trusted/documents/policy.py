@@ -28,8 +28,8 @@ class Policy:
     """An action for each cell of a grid.
 
     Each axis has a `name` and either `edges` or `values`. A cell owns its lower edge, and the
-    last one both. An axis with `wrap` is an angle. `table` indexes `actions`, and the last axis
-    varies fastest.
+    last one both. An axis with `wrap` is an angle, and a state may leave out one with a `default`,
+    such as a horizon's `step`. `table` indexes `actions`, and the last axis varies fastest.
 
     >>> heater = Policy([{"name": "x", "edges": [0, 1, 2]}], [{"u": "on"}, {"u": "off"}], [0, 1])
     >>> heater.act({"x": 1.0})
@@ -52,6 +52,7 @@ class Policy:
         if not all(isinstance(axis["name"], str) for axis in axes):
             raise ProblemError("each of the policy's `axes` needs a `name`")
         self._axes = [_Cells(axis) if "edges" in axis else _Values(axis) for axis in axes]
+        self._defaults = {axis["name"]: axis["default"] for axis in axes if "default" in axis}
         self.shape = tuple(axis.size for axis in self._axes)
         if (
             not axes
@@ -108,6 +109,8 @@ class Policy:
 
     def locate(self, state: Mapping[str, Any], clip: bool = False) -> tuple[int, bool]:
         """The state's cell, and whether `clip` had to move the state into the model."""
+        if self._defaults:
+            state = {**self._defaults, **state}
         if len(state) != len(self._axes):
             raise self._wrong_variables(state)
         cell, clipped = 0, False

@@ -1,66 +1,28 @@
 """A whole problem."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from wmdp_engine.trusted import criteria
-from wmdp_engine.trusted.conventions import LARGEST_DISCOUNT
+from wmdp_engine.trusted.conventions import MOST_MEASURES, RESCALE_WITHIN, STEP
+from wmdp_engine.trusted.criteria import Average, Horizon, Probability, Total
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.objective import Criterion, Measure
 from wmdp_engine.trusted.documents.parts import (
     Data,
     Flag,
     Formula,
     Label,
     Name,
+    NonNegative,
     Positive,
     Strict,
     Text,
 )
 
 State = dict[Name, Label]
-
-
-class Criterion(Strict):
-    type: Literal["discounted", "average", "total"]
-    discount: Annotated[float, Field(strict=True)] | None = None
-
-    @model_validator(mode="after")
-    def _discount_fits(self) -> Self:
-        if self.type != "discounted":
-            if self.discount is not None:
-                raise ValueError(f"the {self.type} criterion takes no `discount`; remove it")
-        elif self.discount is None or not 0 <= self.discount <= LARGEST_DISCOUNT:
-            raise ValueError(
-                "`discount` must be at least 0 and below 1; for no discounting use the "
-                "'average' or the 'total' criterion"
-            )
-        return self
-
-    @property
-    def meaning(self) -> criteria.Criterion:
-        """The one place where a criterion's name is read."""
-        match self.type, self.discount:
-            case "discounted", float(discount):
-                return criteria.Discounted(discount)
-            case "average", None:
-                return criteria.Average()
-            case "total", None:
-                return criteria.Total()
-        raise ValueError(f"no bound is known for the criterion {self.type!r}")
-
-    @property
-    def beta(self) -> float:
-        return self.meaning.beta
-
-    @property
-    def unit(self) -> str:
-        return self.meaning.unit
-
-    @property
-    def horizon(self) -> float:
-        """For callers of the library. The bounds ask `meaning`, which has none for total cost."""
-        return getattr(self.meaning, "horizon", 1.0)
+_STOP = {"outside": "stop"}
 
 
 class SuppliedPolicy(Strict):
@@ -90,6 +52,9 @@ class Problem(Strict):
     """How many times you may certify as data grow. The confidence holds for all of them."""
     start: Annotated[list[State], Field(min_length=1)] | None = None
     """The states that the headline figures cover. All, by default."""
+    start_weights: list[NonNegative] | None = None
+    """A probability for each entry of `start`. The headline figures are then means."""
+    measures: Annotated[dict[Name, Measure], Field(max_length=MOST_MEASURES)] = {}
     policy: SuppliedPolicy | None = None
     sample_advice: Flag = True
     task: Literal["certify", "plan"] = "certify"
@@ -101,13 +66,75 @@ class Problem(Strict):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         self._at_most_one("target_loss", "target_relative_loss")
-        if self.criterion.type == "total" and not isinstance(self.model, Finite):
-            raise ValueError("the total criterion is for finite models; use discounted or average")
+        self._require_payoff()
+        self._require_stops()
+        self._require_weights()
         if self.task == "plan" and self.target_loss is None:
             raise ValueError("a plan needs a `target_loss`")
         if self.task == "plan" and self.policy is not None:
             raise ValueError("a plan is for the learned policy, so remove `policy`")
         return self
+
+    def _require_payoff(self) -> None:
+        model, criterion = self.model, self.criterion.meaning
+        if not isinstance(criterion, Probability):
+            model.require_payoff()
+        if final := model._given("final_cost", "final_reward"):
+            if not isinstance(criterion, Horizon) or isinstance(criterion, Probability):
+                raise ValueError(f"`{final[0]}` is for the horizon criterion; remove it")
+            model._at_most_one("final_cost", "final_reward")
+        named = not isinstance(model, Finite) and STEP in model.declared_names
+        if named and isinstance(criterion, Horizon):
+            raise ValueError(f"with `steps`, the name '{STEP}' is kept for the time; rename it")
+
+    def _require_stops(self) -> None:
+        model, criterion = self.model, self.criterion.meaning
+        for field in self.criterion._given("reach", "avoid"):
+            listed = isinstance(getattr(self.criterion, field), list)
+            if listed and not isinstance(model, Finite):
+                raise ValueError(f"`{field}` must be an expression of the state, such as 'x >= 5'")
+        if isinstance(model, Finite):
+            if isinstance(criterion, Probability) and not self.criterion._given("reach", "avoid"):
+                raise ValueError("in a finite model, a probability needs `reach` or `avoid`")
+            return
+        if isinstance(criterion, Total) and not model.can_stop:
+            raise ValueError(
+                "the total criterion needs an end: give the model a `terminal`, or a state "
+                '"outside": "stop"'
+            )
+        if isinstance(criterion, Average) and model.can_stop:
+            raise ValueError(
+                'the average criterion does not go with `terminal` or "outside": "stop", as a run '
+                "that ends costs 0 per step; use the total or the discounted criterion"
+            )
+
+    def _require_weights(self) -> None:
+        if self.start_weights is None:
+            return
+        if len(self.start_weights) != len(self.start or ()):
+            raise ValueError("`start_weights` needs one probability for each entry of `start`")
+        if abs((total := math.fsum(self.start_weights)) - 1) > RESCALE_WITHIN:
+            raise ValueError(f"`start_weights` sum to {total:.6g}; make them sum to 1")
+
+    def at(self, step: int = 0) -> Self:
+        """The problem as the engine reads it at this step. Applying it again changes `step` alone.
+
+        Under a horizon, `step` is a constant. A probability costs nothing on the way, and its
+        states stop at their ranges' ends unless they say otherwise.
+        """
+        model, criterion = self.model, self.criterion.meaning
+        if isinstance(model, Finite):
+            return self
+        changes: dict[str, Any] = {}
+        if isinstance(criterion, Horizon):
+            changes["constants"] = model.constants | {STEP: step}
+        if isinstance(criterion, Probability):
+            changes["cost"], changes["reward"] = ("0", None) if criterion.minimize else (None, "0")
+            changes["state"] = [
+                state if state.outside or state.names else state.model_copy(update=_STOP)
+                for state in model.state
+            ]
+        return self.model_copy(update={"model": model.model_copy(update=changes)})
 
     @property
     def alpha(self) -> float:

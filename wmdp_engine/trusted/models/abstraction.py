@@ -4,6 +4,8 @@ On one event of probability at least 1 − α, for all vectors v at once, each a
 state x of its cell,
 
     q(v, LOWER) ≤ c(x, a) + β·E[v(cell of x′)] ≤ q(v, UPPER).
+
+That is for the states at which a run goes on. Beyond a range that stops, v counts as 0.
 """
 
 from collections.abc import Callable
@@ -14,9 +16,11 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.criteria import Criterion
-from wmdp_engine.trusted.errors import Unavailable
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.errors import ProblemError, Unavailable
+from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.finite_model import FiniteModel
-from wmdp_engine.trusted.rounding import Side
+from wmdp_engine.trusted.rounding import Side, sum_error
 from wmdp_engine.trusted.space.boxes import Boxes
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.space.metric import Metric
@@ -32,6 +36,17 @@ class Backups(Protocol):
 
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         """The one-step bound of each row, or of the given rows, rounded outward."""
+
+
+class Motion(Backups, Protocol):
+    """Backups with no cost and no discount: bounds on E[v(cell of x′)]."""
+
+    def extreme(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        """Exactly the least or the largest entry of v that each row may lead to."""
+
+    @property
+    def least_costs(self) -> Vector:
+        """At most each row's expected cost, and exactly 0 where the step is free."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,21 @@ class Stopping(NamedTuple):
     """The backups of a cost of 1 for each step."""
 
 
+class Stops(NamedTuple):
+    """The cells in which a run ends, and what it pays then."""
+
+    surely: Mask
+    possibly: Mask
+    """Where some state of the cell may end it, so it includes `surely`."""
+    payoff: Interval
+
+    def applied(self, going_on: Vector, side: Side) -> Vector:
+        """A bound on the value, from one on the value of the states that go on."""
+        paid = self.payoff.hi if side is Side.UPPER else self.payoff.lo
+        either = side * np.maximum(side * paid, side * going_on)
+        return np.where(self.surely, paid, np.where(self.possibly, either, going_on))
+
+
 class Supplied(NamedTuple):
     """A user's own policy."""
 
@@ -98,35 +128,44 @@ class Frame:
     maximise: bool
     """The user gave rewards, which are held negated."""
     start: Indices | None = None
+    start_weights: Vector | None = None
+    """For each entry of `start`. They stand for the law that they are proportional to."""
+    stops: Stops | None = None
+    """Given wherever a run can end, if only by leaving a range. Under discounted and average cost
+    a finite model has none, as its terminal states loop at no cost."""
 
     @property
     def start_cells(self) -> Indices:
         return np.arange(self.grid.size) if self.start is None else self.start
 
+    def headline(self, values: Vector, side: Side = Side.UPPER) -> float:
+        """The largest value at a start state or, with weights, their mean rounded to that side."""
+        at, weights = values[self.start_cells], self.start_weights
+        if weights is None:
+            return float(at.max())
+        mean, size = (weights @ each / weights.sum() for each in (at, np.abs(at)))
+        return float(np.clip(mean + side * 2 * sum_error(at.size) * size, at.min(), at.max()))
+
+    def stopped(self, going_on: Vector, side: Side) -> Vector:
+        return going_on if self.stops is None else self.stops.applied(going_on, side)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Abstraction(Frame):
-    """Each kind of model is a subclass, and overrides what more it can offer."""
+class Bracketed(Frame):
+    """All that a bracket needs. Even where a run surely stops, some action is allowed."""
 
     backups: Backups
     allowed_everywhere: Mask
     allowed_somewhere: Mask
     """Cells × actions: what every state of the cell allows, and what some state may."""
     cost_range: tuple[float, float]
-    nominal: FiniteModel
-    """The learned model. Only the formulas rest on it."""
-    regularity: Regularity | Unavailable
     supplied: Supplied | None = None
+
+    def motion(self) -> Motion:
+        raise ProblemError("this kind of model cannot yet be followed to its end")
 
     def coupling(self) -> Coupling | Unavailable:
         return Unavailable("it needs the equations of the system")
-
-    def stopping(self) -> Stopping | None:
-        return None
-
-    def reference(self) -> "Abstraction | None":
-        """The true model, where the problem gives it."""
-        return None
 
     @property
     def certain(self) -> bool:
@@ -135,12 +174,31 @@ class Abstraction(Frame):
 
     def chosen(self, policy: Indices) -> Mask:
         """A policy as a mask of cells × actions."""
-        return np.asarray(policy[:, None] == np.arange(self.actions.size))
+        return np.asarray(policy[:, None] == np.arange(self.allowed_somewhere.shape[1]))
 
     def certified(self, learned: Indices) -> Supplied:
         """The policy that the bounds are for."""
         return self.supplied or Supplied(self.chosen(learned), learned)
 
+    def exported(self, table: Indices) -> Policy:
+        return self.grid.policy(self.actions, table)
+
     def describe(self, row: int) -> str:
         cell, action = divmod(row, self.actions.size)
         return f"({self.grid.describe(cell)}; {self.actions.describe(action)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abstraction(Bracketed):
+    """Each kind of model is a subclass, and overrides what more it can offer."""
+
+    nominal: FiniteModel
+    """The learned model. Only the formulas rest on it. What a row lacks of 1 leaves a range."""
+    regularity: Regularity | Unavailable
+
+    def stopping(self) -> Stopping | None:
+        return None
+
+    def reference(self) -> "Abstraction | None":
+        """The true model, where the problem gives it."""
+        return None

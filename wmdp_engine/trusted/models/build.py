@@ -1,11 +1,14 @@
 """From a problem, its parsed data and a recipe to an abstraction. Nothing is chosen here."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Indices
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.recipe import Budget, Recipe
@@ -21,6 +24,8 @@ from wmdp_engine.trusted.models.plants.build import Plant, System
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.models.supplied import supplied_policy
 
+Built = TypeVar("Built", bound=Frame)
+
 
 def build(
     problem: Problem,
@@ -29,6 +34,7 @@ def build(
     limits: Limits | None = None,
     format: int = FORMAT,
 ) -> Abstraction | Plant:
+    """One step of the problem, which has been through `Problem.at`."""
     context = context_of(problem, recipe, limits, format)
     built: Abstraction
     match problem.model:
@@ -41,7 +47,7 @@ def build(
             built = build_dynamics(dynamics, tables.get(DATA, Samples({})), context)
         case Transitions() as log:
             built = build_transitions(log, tables[DATA], context)
-    built = replace(built, start=_start(problem, built))
+    built = started(problem, built)
     return (
         replace(built, supplied=supplied_policy(problem, tables, built))
         if problem.policy
@@ -53,13 +59,13 @@ def context_of(
     problem: Problem, recipe: Recipe, limits: Limits | None = None, format: int = FORMAT
 ) -> Context:
     budget = Budget(recipe, problem.alpha)
-    return Context(problem.criterion.meaning, recipe, budget, limits or Limits(), format >= 2)
+    return Context(problem.criterion, recipe, budget, limits or Limits(), format >= 2)
 
 
 def build_plant(problem: Problem, tables: Tables, system: System, recipe: Recipe) -> Plant:
     plant = Plant.of(system, recipe)
     supplied = deployed(problem, tables, system.model, plant.grid) if problem.policy else None
-    return replace(plant, start=_start(problem, plant), supplied=supplied)
+    return replace(started(problem, plant), supplied=supplied)
 
 
 def fits_in(model: Frame) -> Mapping[str, Fit]:
@@ -69,5 +75,19 @@ def fits_in(model: Frame) -> Mapping[str, Fit]:
     return model.equations.fits if isinstance(model, DynamicsAbstraction) else {}
 
 
-def _start(problem: Problem, model: Frame) -> Indices | None:
-    return np.unique(model.grid.cells_of(problem.start, "start")) if problem.start else None
+def started(problem: Problem, model: Built) -> Built:
+    """With the problem's start states. A single step of a horizon takes no notice of `step`."""
+    if not (states := problem.start):
+        return model
+    if problem.criterion.steps and STEP not in model.grid.names:
+        states = [{name: x for name, x in state.items() if name != STEP} for state in states]
+    cells, places = np.unique(model.grid.cells_of(states, "start"), return_inverse=True)
+    if problem.start_weights is None:
+        return replace(model, start=cells)
+    weights = np.array([math.fsum(each) for each in _grouped(problem.start_weights, places)])
+    return replace(model, start=cells[weights > 0], start_weights=weights[weights > 0])
+
+
+def _grouped(values: list[float], groups: Indices) -> list[Vector]:
+    order = np.argsort(groups)
+    return np.split(np.array(values)[order], np.flatnonzero(np.diff(groups[order])) + 1)

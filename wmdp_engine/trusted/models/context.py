@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from wmdp_engine.trusted.criteria import Criterion
+from wmdp_engine.trusted.documents import objective
 from wmdp_engine.trusted.documents.recipe import Budget, Recipe
 
 
@@ -24,9 +25,14 @@ class Limits:
 
 @dataclass(frozen=True)
 class Context:
-    criterion: Criterion
+    objective: objective.Criterion
+    """As the problem states it, with its `reach` and `avoid`."""
     recipe: Recipe
     budget: Budget
     limits: Limits
     error_after_saturation: bool
     """Whether `model_error` is measured from the saturated `next`. In format 1 it was not."""
+
+    @property
+    def criterion(self) -> Criterion:
+        return self.objective.meaning

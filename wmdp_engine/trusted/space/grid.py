@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
-from wmdp_engine.trusted.conventions import LISTED_WITHIN
+from wmdp_engine.trusted.conventions import LISTED_WITHIN, STEP
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.parts import ActionVariable, Variable
 from wmdp_engine.trusted.documents.policy import Policy
@@ -29,6 +29,8 @@ class Axis:
     named: bool = False
     weight: float = 1.0
     wraps: bool = False
+    default: Scalar | None = None
+    """The value of a state that leaves it out."""
 
     @classmethod
     def of_edges(cls, name: str, edges: Vector, weight: float = 1.0, wraps: bool = False) -> Self:
@@ -134,7 +136,8 @@ class Axis:
         if self.labels is None:
             wrap = {"wrap": True} if self.wraps else {}
             return {"name": self.name, "edges": self.nodes.tolist()} | wrap
-        return {"name": self.name, "values": list(self.labels)}
+        default = {} if self.default is None else {"default": self.default}
+        return {"name": self.name, "values": list(self.labels)} | default
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,3 +206,9 @@ class Grid:
     def policy(self, actions: "Grid", table: Indices) -> Policy:
         listed = [actions.labels(action) for action in range(actions.size)]
         return Policy([axis.exported() for axis in self.axes], listed, table)
+
+
+def with_steps(grid: Grid, steps: int) -> Grid:
+    """The cells of a horizon's policy. `step` comes first, so each step's cells lie together."""
+    times = np.arange(steps, dtype=float)
+    return Grid((Axis(STEP, times, times, range(steps), default=0), *grid.axes))

@@ -68,15 +68,16 @@ class Choices:
         self._require(~np.isnan(low + high), "model.allowed is undefined", slice(None))
         return (low > 0) | (high < 0), (low != 0) | (high != 0)
 
-    def residuals(self, nodes: Vector, side: Side) -> "Residuals":
+    def residuals(self, nodes: Vector, side: Side, later: Vector | None = None) -> "Residuals":
         """Bounds r over each row, by the better of its plain enclosure and its mean-value form.
 
         With G the majorant on the posts, side·r ≤ side·c₀ + G(m) − side·v. That is known at the
         row's centre, and the chain rule bounds its slopes over the row. Near an optimum they are
-        as small as the row, so the error is of second order.
+        as small as the row, so the error is of second order. Under a horizon, v(x′) is `later`.
         """
         plant, axes, states = self.plant, self.plant.post_axes, self.plant.grid.axes
-        ahead, own = plant.majorant(nodes, side)[..., None], side * nodes[..., None]
+        ahead = plant.majorant(nodes if later is None else later, side)[..., None]
+        own = side * nodes[..., None]
         smooth = [index for index, axis in enumerate(axes) if axis.continuous]
         columns = [extended(axes, cell_maxima(axes, ahead))]
         for index in smooth:
