@@ -21,6 +21,7 @@ OPTION_FORMATS = {
     "--reward": ("drn", "prism"),
     "--until": ("drn", "prism"),
     "--reach": ("drn", "prism"),
+    "--avoid": ("drn", "prism"),
     "--array": ("quantecon", "mdptoolbox", "d4rl"),
     "--lipschitz": ("d4rl",),
 }
@@ -37,7 +38,11 @@ def import_model(
     ] = Path("problem.json"),
     discount: Annotated[float | None, typer.Option(help="By default, the source's.")] = None,
     criterion: Annotated[
-        Literal["discounted", "average", "total"] | None, typer.Option(show_default=False)
+        Literal["discounted", "average", "total", "horizon", "probability"] | None,
+        typer.Option(show_default=False),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="A horizon, or the limit on a probability's steps.")
     ] = None,
     minimize: Annotated[
         bool | None,
@@ -53,6 +58,10 @@ def import_model(
         str | None,
         typer.Option(help="Optimize the probability of this label.", rich_help_panel=CHECKERS),
     ] = None,
+    avoid: Annotated[
+        str | None,
+        typer.Option(help="A label that must not come first, or at all.", rich_help_panel=CHECKERS),
+    ] = None,
     array: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=STORED", help="An array that the file names otherwise."),
@@ -67,7 +76,7 @@ def import_model(
     from wmdp_engine.formats import importers
     from wmdp_engine.parsing import parse_problem
 
-    given = minimize, reward, until, reach, array or None, lipschitz
+    given = minimize, reward, until, reach, avoid, array or None, lipschitz
     for (option, formats), value in zip(OPTION_FORMATS.items(), given, strict=True):
         if value is not None and format not in formats:
             raise ProblemError(f"{option} is for {' and '.join(formats)}; remove it")
@@ -78,6 +87,7 @@ def import_model(
         refuse_existing(output, table)
     source = sources[0]
     stored_as = {name: stored for name, _, stored in (pair.partition("=") for pair in array or [])}
+    objective = importers.Objective(bool(minimize), reward, until, reach, avoid)
     imported: Imported
     match format:
         case "quantecon":
@@ -93,12 +103,10 @@ def import_model(
         case _ if minimize is None:
             raise ProblemError("the file holds no objective; pass --minimize or --maximize")
         case "drn":
-            objective = importers.Objective(bool(minimize), reward, until, reach)
             imported = importers.from_drn(source, objective)
         case "prism":
-            objective = importers.Objective(bool(minimize), reward, until, reach)
             imported = importers.from_prism(sources, objective)
-    problem = imported.problem(discount, criterion, file=table.name)
+    problem = imported.problem(discount, criterion, table.name, steps)
     parse_problem(problem)
     write_file(table, imported.csv())
     write_file(output, json.dumps(problem, indent=2) + "\n")
@@ -109,7 +117,7 @@ def import_model(
 
 def _environment(source: str) -> Any:
     """A file's path as it is, or else the environment of this id."""
-    if Path(source).exists() or source.lower().endswith(".json"):
+    if Path(source).exists() or ".json" in source.lower():
         return source
     try:
         gymnasium = importlib.import_module("gymnasium")

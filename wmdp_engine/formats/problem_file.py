@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from wmdp_engine.formats.sources import read_file
+from wmdp_engine.formats.sources import plain_name, read_unpacked
 from wmdp_engine.formats.text import decode, quoted
 from wmdp_engine.parsing import parse_problem, without_twins
 from wmdp_engine.trusted.documents.request import Problem
@@ -41,9 +41,9 @@ def load_document(path: str | PathLike[str]) -> dict[str, Any]:
 
 def load_value(path: Path) -> Any:
     """JSON if the name ends in `.json`, else YAML."""
-    text, _ = decode(read_file(path))
+    text, _ = decode(read_unpacked(path))
     try:
-        return _from_json(text) if path.suffix.lower() == ".json" else _from_yaml(text)
+        return _from_json(text) if plain_name(path).suffix.lower() == ".json" else _from_yaml(text)
     except ProblemError as error:
         raise type(error)(f"{path}: {error.detail}") from None
     except RecursionError:

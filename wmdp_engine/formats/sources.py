@@ -1,10 +1,14 @@
 """Where the tables and policies that a problem names come from."""
 
+import bz2
+import gzip
 import io
+import lzma
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
@@ -12,6 +16,13 @@ from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 MAX_FILE_BYTES = 2**30
 # What zipfile raises for a damaged archive. A ProblemError is a ValueError, so catch it first.
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+GZIP = b"\x1f\x8b"
+COMPRESSED: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
+    GZIP: ("gzip", gzip.open),
+    b"\xfd7zXZ\0": ("xz", lzma.open),
+    b"BZh": ("bzip2", bz2.open),
+}
+COMPRESSED_SUFFIXES = ".gz", ".xz", ".bz2"
 
 
 class Sources(Protocol):
@@ -64,6 +75,32 @@ def read_file(path: Path) -> bytes:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise ProblemError(f"cannot read {path}: {cause}; check the path") from None
+
+
+def read_unpacked(path: Path) -> bytes:
+    """A file that may be compressed. The content decides, never the name."""
+    content = read_file(path)
+    try:
+        return unpacked(content, MAX_FILE_BYTES)
+    except ProblemError as error:
+        raise type(error)(f"{path}: {error.detail}") from None
+
+
+def unpacked(content: bytes, limit: int) -> bytes:
+    for signature, (name, opened) in COMPRESSED.items():
+        if content.startswith(signature):
+            try:
+                return read_limited(opened(io.BytesIO(content)), limit, "the unpacked file")
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise ProblemError(
+                    f"the {name} file is damaged ({error}); compress it again"
+                ) from None
+    return content
+
+
+def plain_name(path: Path) -> Path:
+    """Without the ending that compression added."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
 
 
 def read_limited(stream: io.BufferedIOBase, limit: int, what: str) -> bytes:

@@ -1,9 +1,6 @@
 """A file's bytes as a table, whatever its format. The content decides, never the file's name."""
 
-import gzip
-import io
 import re
-import zlib
 
 from pydantic import BaseModel
 
@@ -11,11 +8,10 @@ from wmdp_engine.formats.readers.delimited import read_delimited
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table
 from wmdp_engine.formats.readers.typed import read_json_lines, read_parquet
 from wmdp_engine.formats.readers.workbook import read_workbook
-from wmdp_engine.formats.sources import MAX_FILE_BYTES, read_limited, too_many_bytes
+from wmdp_engine.formats.sources import GZIP, MAX_FILE_BYTES, too_many_bytes, unpacked
 from wmdp_engine.formats.text import to_utf8
 from wmdp_engine.trusted.errors import ProblemError
 
-GZIP = b"\x1f\x8b"
 OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
     b"\x89HDF": "HDF5, which `wmdp import d4rl` converts",
@@ -43,18 +39,11 @@ def read_table(content: bytes, request: Request) -> Table:
     if len(content) > request.max_bytes:
         raise too_many_bytes("the file", request.max_bytes)
     compressed = content.startswith(GZIP)
-    table = _read_plain(_unpacked(content, request.max_bytes) if compressed else content, request)
+    table = _read_plain(unpacked(content, request.max_bytes) if compressed else content, request)
     if not table.size and not request.header_only:
         raise ProblemError("the table has no rows below its column names; export it again")
     table.read_as.compression = "gzip" if compressed else None
     return table
-
-
-def _unpacked(content: bytes, limit: int) -> bytes:
-    try:
-        return read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, "the unpacked file")
-    except (OSError, EOFError, zlib.error) as error:
-        raise ProblemError(f"the gzip file is damaged ({error}); compress it again") from None
 
 
 def _read_plain(content: bytes, request: Request) -> Table:

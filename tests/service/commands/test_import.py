@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.engine.formats.importers.test_checkers import BESIDE, DRN, TRA
+from tests.engine.formats.importers.test_checkers import BESIDE, DRN, SINK, TRA
 from tests.engine.formats.importers.truth import KERNEL, REWARDS, VALUES
 
 
@@ -16,6 +16,8 @@ def sources(wmdp):
         "P.json": '{"0": {"0": [[0.5, 0, 1, false], [0.5, 0, 3, true]]}}',
         "craam.csv": "idstatefrom,idaction,idstateto,probability,reward\n0,0,0,1,2\n",
         "m.drn": DRN,
+        "sink.drn": SINK,
+        "beyond.drn": SINK.replace("2 : 1/4", "1 : 1/4"),
         "m.tra": TRA,
     }
     for name, text in (texts | BESIDE).items():
@@ -38,6 +40,12 @@ def value_at(wmdp, state):
         ("craam craam.csv --discount 0.5", 4),
         ("drn m.drn --minimize --reward time --until done", 3),
         ("drn m.drn --maximize --reach fell", 0.5),
+        ("drn m.drn --maximize --reach fell --steps 2", 0.375),
+        ("drn m.drn --maximize --reach fell --discount 0.5", 1 / 6),
+        ("drn m.drn --minimize --avoid fell", 0.5),
+        ("drn sink.drn --minimize --reward time --until done", 4),
+        ("drn beyond.drn --maximize --reward steps --until done", 2),
+        ("gymnasium P.json --steps 2", 3),
         ("prism m.tra --maximize --until done", 4),
         ("prism m.lab m.tra m.trew --maximize --until done", 3),
     ],
@@ -63,6 +71,9 @@ def test_an_imported_log_brackets_the_value_of_its_source(wmdp):
     ("arguments", "message"),
     [
         ("drn m.drn", "--minimize or --maximize"),
+        ("drn sink.drn --maximize --reward time --until done", "is infinite"),
+        ("drn m.drn --maximize --avoid fell --discount 0.5", "takes no discount"),
+        ("craam craam.csv --criterion average --steps 3", "takes no `steps`"),
         ("craam craam.csv", "no discount"),
         ("craam craam.csv --discount 2", "below 1"),
         ("craam craam.csv --discount 0.5 --minimize", "is for drn and prism"),

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wmdp_engine.formats.sources import MAX_FILE_BYTES, ZIP_FAULTS, read_file, too_many_bytes
+from wmdp_engine.formats.sources import MAX_FILE_BYTES, ZIP_FAULTS, read_unpacked, too_many_bytes
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.errors import ProblemError
@@ -28,7 +28,7 @@ def load_arrays(
     if unknown := [name for name in stored_as or {} if name not in stored]:
         raise ProblemError(f"the format has no array {listed(unknown)}; it has {listed(stored)}")
     stored |= stored_as or {}
-    content = read_file(Path(path))
+    content = read_unpacked(Path(path))
     try:
         with _open(content, path) as archive:
             for name in (*required, *(stored_as or {})):

@@ -1,19 +1,20 @@
 """What Storm's and PRISM's models share: choices, labels, named rewards, and no objective."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
-from wmdp_engine.formats.importers.imported import Imported, finite_model
-from wmdp_engine.formats.sources import read_file
+from wmdp_engine.formats.importers.imported import FINITE, GOAL, Imported, finite_model
+from wmdp_engine.formats.importers.missing import may_miss
+from wmdp_engine.formats.sources import read_unpacked
 from wmdp_engine.formats.text import decode, listed, quoted
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.errors import ProblemError
 
 
@@ -28,6 +29,8 @@ class Objective:
     """The label of the states at which rewards stop."""
     reach: str | None = None
     """In place of a reward: the probability of reaching a state with this label."""
+    avoid: str | None = None
+    """A label that must not come before `reach` or, with no `reach`, at all."""
 
 
 @dataclass
@@ -55,23 +58,43 @@ class LabelledModel:
                 )
         if (bare := np.setdiff1d(np.arange(owners.size), choice)).size:
             raise ProblemError(f"a choice of state {owners[bare[0]]} has no transitions; add them")
-        terminal, notes = self._labelled(objective.until), []
-        if objective.reach is None:
-            payoff = self._reward(objective.reward)
-        else:
-            goals, end = self._labelled(objective.reach), self.size
-            moves = ~np.isin(state, np.union1d(goals, terminal)) & (probability > 0)
-            hopeless = _cannot_reach(goals, state[moves], to[moves], self.size)
-            terminal = np.append(hopeless, end)
-            arrived = np.isin(state, goals)
-            to, payoff = np.where(arrived, end, to), arrived.astype(float)
-            notes = [f"state {end} was added: a goal state earns 1 and moves to it"]
-        model, columns = finite_model(
-            state, action, to, probability, payoff, terminal, objective.minimize
-        )
-        discount = 1.0 if objective.until or objective.reach else None
         start = [{"state": state} for state in self.labels.get("init", [])]
-        return Imported(model, columns, discount, start, notes)
+        rows = _Rows(state, action, to, probability)
+        if objective.reach is not None or objective.avoid is not None:
+            return replace(self._probability(objective, rows), start=start)
+        payoff, goals = self._reward(objective.reward), self._labelled(objective.until)
+        model, columns = rows.absorbed(goals, payoff, objective.minimize)
+        if objective.until is None:
+            return Imported(model, columns, start=start)
+        model["terminal"] = goals.tolist()
+        found = Imported(model, columns, 1.0, start, until=objective.until)
+        if objective.minimize:
+            return found
+        # A model checker's greatest reward is infinite wherever a policy can miss the goal.
+        possible = probability > 0
+        infinite = may_miss(goals, owners, choice[possible], to[possible], self.size)
+        if infinite.any():
+            columns[FINITE] = (~infinite[columns["state"]]).astype(int)
+        return found
+
+    def _probability(self, objective: Objective, rows: "_Rows") -> Imported:
+        """As in `!bad U goal`, a state with both labels counts as reached."""
+        if objective.until is not None and objective.reach is None:
+            raise ProblemError(
+                "`avoid` is for a probability, and `until` for rewards; give `reach` for the goal"
+            )
+        goals = self._labelled(objective.reach)
+        bad = np.union1d(self._labelled(objective.avoid), self._labelled(objective.until))
+        bad = np.setdiff1d(bad, goals)
+        model, columns = rows.absorbed(np.union1d(goals, bad), np.zeros(rows.state.size), False)
+        del columns["reward"]
+        event: dict[str, Any] = {"minimize": True} if objective.minimize else {}
+        if objective.reach is not None:
+            event["reach"] = goals.tolist()
+            columns[GOAL] = np.isin(columns["state"], goals).astype(int)
+        if bad.size or objective.reach is None:
+            event["avoid"] = bad.tolist()
+        return Imported(model, columns, 1.0, event=event)
 
     def _actions(self) -> Vector:
         """A choice's label, or its position among its state's choices where labels do not tell."""
@@ -93,7 +116,7 @@ class LabelledModel:
                 f"no state has the label {quoted(label)}; the labels are "
                 f"{listed(self.labels) or 'missing: export them with the model'}"
             )
-        return np.array([] if label is None else self.labels[label], dtype=np.int64)
+        return np.unique(np.array([] if label is None else self.labels[label], dtype=np.int64))
 
     def _reward(self, name: str | None) -> Vector:
         if name is None and len(self.rewards) == 1:
@@ -105,11 +128,23 @@ class LabelledModel:
         return self.rewards[name or ""]
 
 
-def _cannot_reach(goals: Indices, state: Indices, to: Indices, size: int) -> Indices:
-    backwards = sparse.csr_matrix((np.ones(state.size), (to, state)), shape=(size, size))
-    if not goals.size:
-        return np.unique(state)
-    return np.flatnonzero(np.isinf(dijkstra(backwards, indices=goals, min_only=True)))
+class _Rows(NamedTuple):
+    state: Indices
+    action: Vector
+    to: Indices
+    probability: Vector
+
+    def absorbed(
+        self, ends: Indices, payoff: Vector, minimize: bool
+    ) -> tuple[dict[str, Any], Columns]:
+        """The model in which each of `ends` stays where it is, at no cost."""
+        live, ones = ~np.isin(self.state, ends), np.ones(ends.size)
+        loops = ends, np.repeat(self.action[:1], ends.size), ends, ones, 0 * ones
+        state, action, to, probability, payoff = (
+            np.concatenate([cells[live], loop])
+            for cells, loop in zip((*self, payoff), loops, strict=True)
+        )
+        return finite_model(state, action, to, probability, payoff, minimize=minimize)
 
 
 class Lines:
@@ -117,7 +152,12 @@ class Lines:
 
     def __init__(self, path: Path) -> None:
         self.path, self.number, self.line = path, 0, ""
-        self._lines = decode(read_file(path))[0].splitlines()
+        text = decode(read_unpacked(path))[0]
+        if re.search("[\0-\x08]", text[:1024]):
+            raise ProblemError(
+                f"{path} is not text; export the model as text, plain or in gzip, xz or bzip2"
+            )
+        self._lines = text.splitlines()
 
     def __iter__(self) -> Iterator[str]:
         for line in self._lines:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.formats.importers.archives import as_numbers, load_arrays
-from wmdp_engine.formats.importers.imported import Imported
+from wmdp_engine.formats.importers.imported import MAX_START_STATES, Imported
 from wmdp_engine.trusted.arrays import Columns, Mask, Vector
 from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_VARIABLES
 from wmdp_engine.trusted.errors import ProblemError
@@ -24,7 +24,7 @@ def from_d4rl(
 ) -> Imported:
     """A dict of arrays, or an `.npz` or HDF5 file. `lipschitz` is (cost, kernel).
 
-    A terminal step leads to an added state that earns nothing for ever. A timeout only cuts the
+    A terminal step leads to an added `terminal` state. A timeout only cuts the
     log: without `next_observations` its successor is unknown, so its step is left out.
     """
     if not isinstance(source, Mapping):
@@ -51,13 +51,18 @@ def from_d4rl(
         **dict(zip((f"next_{name}" for name in names), following[known].T, strict=True)),
         "reward": log["rewards"][known, 0],
     }
-    start = [dict(zip(names, row, strict=True)) for row in np.unique(seen[first], axis=0).tolist()]
+    points, counts = np.unique(seen[first], axis=0, return_counts=True)
+    if len(points) > MAX_START_STATES:
+        points, counts = np.unique(seen[first][:MAX_START_STATES], axis=0, return_counts=True)
+    start = [dict(zip(names, row, strict=True)) for row in points.tolist()]
+    if len(start) > 1:
+        notes.append(f"`start_weights` are the shares of {counts.sum():,} logged episodes")
     model: dict[str, Any] = {"type": "transitions", "state": states, "action": actions}
     if ends[known].any():
-        end = _add_end(states, actions, columns, ends[known])
-        start = [dict.fromkeys(end, 0) | state for state in start]
-        model["data"] = {"repeats": "repeats"}
-        notes.append(f"the state {end} was added, with rows of its own: terminal steps lead to it")
+        marker = _add_end(states, columns, ends[known])
+        start = [{marker["name"]: 0} | state for state in start]
+        model["terminal"] = f"{marker['name']} == {marker['max']}"
+        notes.append(f"`{model['terminal']}` was added, and is terminal: terminal steps lead to it")
     low, high = float(columns["reward"].min()), float(columns["reward"].max())
     model["reward"] = {"column": "reward", "min": low, "max": high if high > low else low + 1}
     if lipschitz:
@@ -67,7 +72,8 @@ def from_d4rl(
             "continuous observations need `lipschitz`: how fast the reward and the law of the "
             "next state can change with the state"
         )
-    return Imported(model, columns, start=start, notes=notes)
+    weights = (counts / counts.sum()).tolist()
+    return Imported(model, columns, start=start, notes=notes, start_weights=weights)
 
 
 def _matrices(source: Mapping[str, Any]) -> dict[str, Vector]:
@@ -122,28 +128,14 @@ def _action_variables(taken: Vector) -> list[dict[str, Any]]:
     ]
 
 
-def _add_end(
-    states: list[dict[str, Any]], actions: list[dict[str, Any]], columns: Columns, ends: Mask
-) -> dict[str, Any]:
-    """Add an absorbing state, as one more value of an integer variable, and give it.
-
-    A log can show that it absorbs only by rows. They are true draws of the extended model, as
-    many for each action as the log has steps.
-    """
+def _add_end(states: list[dict[str, Any]], columns: Columns, ends: Mask) -> dict[str, Any]:
+    """Lead the steps that end to one more value of an integer variable, and give that variable."""
     marker = next((variable for variable in states if variable.get("integer")), None)
     if marker is None:
         states.append(marker := {"name": "ended", "min": 0, "max": 0, "integer": True})
         columns |= {"ended": np.zeros(ends.size), "next_ended": np.zeros(ends.size)}
     marker["max"] += 1
-    end = {variable["name"]: variable["min"] for variable in states}
-    end[marker["name"]] = marker["max"]
-    grids = np.meshgrid(*(action["values"] for action in actions))
-    added = {action["name"]: grid.ravel() for action, grid in zip(actions, grids, strict=True)}
-    added |= {"reward": 0, "repeats": ends.size}
-    for name, value in end.items():
-        columns[f"next_{name}"] = np.where(ends, value, columns[f"next_{name}"])
-        added |= {name: value, f"next_{name}": value}
-    columns["repeats"] = np.ones(ends.size, dtype=int)
-    for name, cells in columns.items():
-        columns[name] = np.append(cells, np.broadcast_to(added[name], grids[0].size))
-    return end
+    for variable in states:
+        column, end = f"next_{variable['name']}", variable["max" if variable is marker else "min"]
+        columns[column] = np.where(ends, end, columns[column])
+    return marker

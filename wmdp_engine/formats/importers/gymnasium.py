@@ -37,14 +37,16 @@ def from_gymnasium(source: Any) -> Imported:
         ) from None
     state, action, to = (as_indices(part, "P's states and actions") for part in (state, action, to))
     end = int(max(state.max(), to.max())) + 1
-    terminal = [end] if ends.any() else []
+    terminal = [end] if ends[probability != 0].any() else []
     model, columns = finite_model(
         state, action, np.where(ends != 0, end, to), probability, reward, terminal
     )
-    law = getattr(environment, "initial_state_distrib", ())
-    start = [{"state": state} for state in np.flatnonzero(law).tolist()]
+    law = np.asarray(getattr(environment, "initial_state_distrib", ()), dtype=float)
+    start, weights = [{"state": state} for state in np.flatnonzero(law).tolist()], law[law != 0]
     notes = [f"state {end} was added: a terminated transition leads to it" for end in terminal]
-    return Imported(model, columns, start=start, notes=notes)
+    if limit := getattr(getattr(source, "spec", None), "max_episode_steps", None):
+        notes.append(f"the environment cuts an episode short; for that, give {limit} `steps`")
+    return Imported(model, columns, start=start, notes=notes, start_weights=weights.tolist())
 
 
 def _items(table: Any) -> Iterable[tuple[Any, Any]]:

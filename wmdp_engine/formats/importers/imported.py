@@ -1,17 +1,22 @@
 """What every importer gives: a model, and its table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from wmdp_engine.formats.export import csv_text
+from wmdp_engine.formats.text import quoted
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.errors import ProblemError
 
 ROW_SUM_TOLERANCE = 1e-4
-MAX_START_STATES = 1000
+MAX_START_STATES = 10_000
+GOAL = "goal"
+"""A column that is 1 in the rows of the states to reach."""
+FINITE = "finite"
+"""A column that is 0 in the rows of the states whose total reward is infinite."""
 
 
 @dataclass(frozen=True)
@@ -24,38 +29,87 @@ class Imported:
     start: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the import added or guessed, for the user to read."""
+    start_weights: list[float] = field(default_factory=list)
+    """How likely an episode is to begin in each entry of `start`, if the source says."""
+    until: str | None = None
+    """The label of the `terminal` states, where they are a goal that runs must meet."""
+    event: dict[str, Any] | None = None
+    """For a probability: its criterion's `reach`, `avoid` and `minimize`."""
 
     def problem(
-        self, discount: float | None = None, criterion: str | None = None, file: str | None = None
+        self,
+        discount: float | None = None,
+        criterion: str | None = None,
+        file: str | None = None,
+        steps: int | None = None,
     ) -> dict[str, Any]:
         """A problem with the table inline or, given a `file` that holds `csv()`, by that path.
 
-        A discount of 1 means the total criterion, under which the states that can only stay
-        where they are, at no cost, are terminal.
+        `steps` means a horizon, and otherwise a discount of 1 means the total criterion. Under
+        that, unless a goal was named, the states that can only rest at no cost are terminal.
         """
-        if discount is None and criterion in (None, "discounted"):
-            discount = self.discount
-        if discount == 1 and criterion in (None, "total"):
-            discount, criterion = None, "total"
-        if discount is None and criterion in (None, "discounted"):
-            raise ProblemError(
-                "the source has no discount; give one, or the criterion 'average' or 'total'"
-            )
-        goal = {"type": criterion or "discounted"} | (
-            {} if discount is None else {"discount": discount}
-        )
+        goal = self._criterion(discount, criterion, steps)
         data: dict[str, Any] = {"file": file}
         if file is None:
             data = {"columns": {name: cells.tolist() for name, cells in self.columns.items()}}
         model = dict(self.model)
-        if model["type"] == "finite":
-            if criterion == "total":
-                model["terminal"] = self._resting_states().tolist()
-            model["table"] = data
-        else:
+        if model["type"] != "finite":
             model["data"] = data | model.get("data", {})
-        start = {"start": self.start} if 0 < len(self.start) <= MAX_START_STATES else {}
-        return {"criterion": goal, "model": model, **start}
+            return {"criterion": goal, "model": model, **self._start()}
+        if self.event is not None:
+            if goal["type"] in ("total", "horizon") and goal.get("discount") is None:
+                goal |= {"type": "probability", **self.event}
+            else:
+                data["derive"] = _reward_at_the_goal(self.event, goal)
+        elif goal["type"] == "total" and self.until is None:
+            ends = np.array(model.get("terminal", []), dtype=np.int64)
+            model["terminal"] = np.union1d(ends, self._resting_states()).tolist()
+        elif goal["type"] == "total" and FINITE in self.columns:
+            self._refuse_infinite_start()
+            data["where"] = f"{FINITE} == 1"
+        return {"criterion": goal, "model": model | {"table": data}, **self._start()}
+
+    def _criterion(
+        self, discount: float | None, criterion: str | None, steps: int | None
+    ) -> dict[str, Any]:
+        if criterion == "probability":
+            if self.event is None:
+                raise ProblemError("a probability needs a label to `reach` or to `avoid`")
+            criterion = None
+        if discount is None and criterion in (None, "discounted", "horizon"):
+            discount = self.discount
+        if steps is not None and criterion not in (None, "horizon"):
+            raise ProblemError(f"the {criterion} criterion takes no `steps`; remove one of them")
+        if steps is not None or criterion == "horizon":
+            if steps is None:
+                raise ProblemError("a horizon needs `steps`, the number of decisions")
+            weight = {} if discount in (None, 1) else {"discount": discount}
+            return {"type": "horizon", "steps": steps, **weight}
+        if discount == 1 and criterion in (None, "total"):
+            return {"type": "total"}
+        if discount is None and criterion in (None, "discounted"):
+            raise ProblemError(
+                "the source has no discount; give one, a number of `steps`, or the criterion "
+                "'average' or 'total'"
+            )
+        weight = {} if discount is None else {"discount": discount}
+        return {"type": criterion or "discounted", **weight}
+
+    def _start(self) -> dict[str, Any]:
+        if not 0 < len(self.start) <= MAX_START_STATES:
+            return {}
+        weights = {"start_weights": self.start_weights} if len(self.start_weights) > 1 else {}
+        return {"start": self.start, **weights}
+
+    def _refuse_infinite_start(self) -> None:
+        states = self.columns["state"]
+        starts = [each["state"] for each in self.start] or states
+        if (infinite := np.intersect1d(starts, states[self.columns[FINITE] == 0])).size:
+            raise ProblemError(
+                f"the greatest expected reward until {quoted(self.until)} is infinite: from state "
+                f"{infinite[0]}, a policy can miss that label. Ask for the probability with "
+                "`reach`, or give a discount or a number of `steps`"
+            )
 
     def csv(self) -> str:
         rows = zip(*(cells.tolist() for cells in self.columns.values()), strict=True)
@@ -67,6 +121,18 @@ class Imported:
         return np.setdiff1d(state, state[active])
 
 
+def _reward_at_the_goal(event: dict[str, Any], goal: dict[str, Any]) -> dict[str, str]:
+    """A goal state stays where it is, and earns as much in each step as makes its value 1."""
+    if "reach" not in event or "steps" in goal:
+        raise ProblemError(
+            "a probability with `steps`, or with no `reach`, takes no discount and no other "
+            "criterion; remove it"
+        )
+    return {
+        "cost" if event.get("minimize") else "reward": f"{GOAL} * (1 - {goal.get('discount', 0)})"
+    }
+
+
 def finite_model(
     state: Indices,
     action: Vector,
@@ -76,13 +142,13 @@ def finite_model(
     terminal: Iterable[int] = (),
     minimize: bool = False,
 ) -> tuple[dict[str, Any], Columns]:
-    """A finite model from its transitions. A terminal state's own rows become one free loop."""
+    """A finite model from its transitions. A terminal state has none of its own."""
     if not state.size:
         raise ProblemError("the model has no transitions; export it again")
     ends = np.unique(np.array(list(terminal), dtype=np.int64))
-    live = ~np.isin(state, ends)
-    _check_sums(state[live], action[live], probability[live])
-    keep = live & (probability != 0)
+    _check_sums(state, action, probability)
+    keep = probability != 0
+    ends = np.intersect1d(ends, next_state[keep])
     if (bad := keep & ~((probability > 0) & np.isfinite(payoff))).any():
         row = bad.argmax()
         raise ProblemError(
@@ -91,19 +157,9 @@ def finite_model(
         )
     if (stuck := np.setdiff1d(next_state[keep], np.union1d(state[keep], ends))).size:
         raise ProblemError(f"state {stuck[0]} can be reached but has no action; give it one")
-    loops: Sequence[Vector] = (
-        ends,
-        np.repeat(action[:1], ends.size),
-        ends,
-        np.ones(ends.size),
-        np.zeros(ends.size),
-    )
     names = "state", "action", "next_state", "probability", "cost" if minimize else "reward"
     given = state, action, next_state, probability, payoff
-    columns = {
-        name: np.concatenate([cells[keep], loop])
-        for name, cells, loop in zip(names, given, loops, strict=True)
-    }
+    columns = {name: cells[keep] for name, cells in zip(names, given, strict=True)}
     model: dict[str, Any] = {"type": "finite"}
     if action.dtype.kind == "U":
         model["actions"] = list(dict.fromkeys(columns["action"].tolist()))

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from wmdp_engine.formats.importers import checkers
 from wmdp_engine.formats.importers.checkers import LabelledModel, Lines, Objective, index, number
 from wmdp_engine.formats.importers.imported import Imported
+from wmdp_engine.formats.sources import COMPRESSED_SUFFIXES, plain_name
 from wmdp_engine.trusted.errors import ProblemError
 
 SECTIONS = {
@@ -33,21 +35,33 @@ def from_prism(paths: FilePath | Sequence[FilePath], objective: Objective) -> Im
     """An MDP or a DTMC. One .tra file brings the files of the same stem beside it."""
     files = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
     for path in files:
-        if path.suffix.lower() not in SECTIONS:
+        if _suffix(path) not in SECTIONS:
             raise ProblemError(f"{path}: PRISM's explicit files end in {', '.join(SECTIONS)}")
     if sum(map(_holds_transitions, files)) != 1:
         raise ProblemError("give one .tra or .pexp file, and any .lab, .srew and .trew files")
-    if len(files) == 1 and files[0].suffix.lower() == ".tra":
-        beside = (files[0].with_suffix(suffix) for suffix in SECTIONS if suffix != ".sta")
-        files += [path for path in beside if path.is_file() and not _holds_transitions(path)]
+    if len(files) == 1 and _suffix(files[0]) == ".tra":
+        files += _beside(files[0])
     reader = _Reader()
     for path in sorted(dict.fromkeys(files), key=_holds_transitions, reverse=True):
         reader.read(path)
     return reader.finished().imported(objective)
 
 
+def _beside(transitions: Path) -> Iterator[Path]:
+    """The labels and rewards of the same stem, each from one file: a plain one if there is one."""
+    for suffix, section in SECTIONS.items():
+        if section not in ("transitions", "states"):
+            plain = plain_name(transitions).with_suffix(suffix)
+            forms = (Path(f"{plain}{ending}") for ending in ("", *COMPRESSED_SUFFIXES))
+            yield from islice(filter(Path.is_file, forms), 1)
+
+
+def _suffix(path: Path) -> str:
+    return plain_name(path).suffix.lower()
+
+
 def _holds_transitions(path: Path) -> bool:
-    return SECTIONS[path.suffix.lower()] == "transitions"
+    return SECTIONS[_suffix(path)] == "transitions"
 
 
 class _Reader:
@@ -64,7 +78,7 @@ class _Reader:
         """How many the present section has had."""
 
     def read(self, path: Path) -> None:
-        lines, section = Lines(path), SECTIONS[path.suffix.lower()]
+        lines, section = Lines(path), SECTIONS[_suffix(path)]
         self.structure, self.entries = "", 0
         declared: int | None = None
         counts = []

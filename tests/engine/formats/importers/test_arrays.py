@@ -111,6 +111,14 @@ def test_gymnasium_ends_by_transition_and_adds_repeated_successors(tmp_path):
     assert from_gymnasium(environment).problem(0.9)["start"] == [{"state": 0}]
 
 
+def test_gymnasium_weighs_its_start_states_and_has_no_rows_for_the_end():
+    imported = from_gymnasium(SimpleNamespace(P=P, initial_state_distrib=[0.25, 0.75]))
+    problem = imported.problem(steps=2)
+    assert problem["start_weights"] == [0.25, 0.75]
+    assert problem["model"]["terminal"] == [2] and 2 not in imported.columns["state"]
+    assert values(imported, None, steps=2) == approx([0.5 * (1 + 1) + 2.5, 2, 0])
+
+
 def test_an_environment_without_a_table_is_refused():
     with pytest.raises(ProblemError, match="needs a table `P`"):
         from_gymnasium(object())

@@ -4,11 +4,18 @@ From state 0, `safe` costs 4 and is done. `risky` costs 1, and is done, stays, o
 state 2 with probability 1/4, 1/2 and 1/4. State 2 costs 2 and is done.
 """
 
+import bz2
+import gzip
+import itertools
+import lzma
+
+import numpy as np
 import pytest
 from pytest import approx
 
 from tests.engine.formats.importers.truth import values
 from wmdp_engine.formats.importers import Objective, from_drn, from_prism
+from wmdp_engine.formats.importers.missing import may_miss
 from wmdp_engine.trusted.errors import ProblemError
 
 DRN = """\
@@ -60,6 +67,8 @@ FORMS = {
     "prism rows": {"m.tra": ROW_FORM} | BESIDE,
     "pexp": {"m.pexp": PEXP},
 }
+# Here the state that fell stays there, at no cost.
+SINK = DRN.replace("[0, 2]\n\t\t1 : 1", "[0, 0]\n\t\t2 : 1")
 CHEAPEST = Objective(minimize=True, reward="time", until="done")
 
 
@@ -76,8 +85,12 @@ def load(folder, files, objective=CHEAPEST):
     [
         (CHEAPEST, [3, 0, 2]),
         (Objective(minimize=False, reward="time", until="done"), [4, 0, 2]),
-        (Objective(minimize=False, reach="fell"), [0.5, 0, 1, 0]),
-        (Objective(minimize=True, reach="fell"), [0, 0, 1, 0]),
+        (Objective(minimize=False, reach="fell"), [0.5, 0, 1]),
+        (Objective(minimize=True, reach="fell"), [0, 0, 1]),
+        (Objective(minimize=True, reach="done", until="fell"), [0.5, 1, 0]),
+        (Objective(minimize=True, reach="done", avoid="fell"), [0.5, 1, 0]),
+        (Objective(minimize=True, reach="done", avoid="done"), [1, 1, 1]),
+        (Objective(minimize=True, avoid="fell"), [0.5, 1, 0]),
     ],
 )
 def test_every_form_gives_the_values_worked_out_by_hand(tmp_path, form, objective, expected):
@@ -85,6 +98,50 @@ def test_every_form_gives_the_values_worked_out_by_hand(tmp_path, form, objectiv
     assert values(imported, discount=None) == approx(expected)
     assert imported.start == [{"state": 0}]
     assert imported.model["actions"][:2] == ["safe", "risky"]
+
+
+def test_steps_bound_a_probability_and_a_reward(tmp_path):
+    falling = load(tmp_path, FORMS["drn"], Objective(minimize=False, reach="fell"))
+    assert values(falling, None, steps=2) == approx([0.375, 0, 1])
+    assert values(load(tmp_path, FORMS["drn"]), None, steps=2) == approx([2, 0, 2])
+
+
+def test_a_free_sink_is_not_the_goal(tmp_path):
+    assert load(tmp_path, {"m.drn": SINK}).problem()["model"]["terminal"] == [1]
+
+
+def test_a_greatest_reward_is_infinite_where_the_goal_can_be_missed(tmp_path):
+    imported = load(tmp_path, {"m.drn": SINK}, Objective(False, "time", "done"))
+    with pytest.raises(ProblemError, match="until 'done' is infinite: from state 0"):
+        imported.problem()
+    assert values(imported, 0.5) == approx([4, 0, 0])
+
+
+def test_missing_the_goal_agrees_with_trying_every_policy():
+    random = np.random.default_rng(0)
+    owners, goals = np.repeat(np.arange(5), 2), np.array([0])
+    for _ in range(60):
+        moves = random.random((10, 5)) < 0.15
+        moves[np.arange(10), random.integers(0, 1 + np.minimum(owners + 1, 4))] = True
+        expected = np.zeros(5, dtype=bool)
+        for picks in itertools.product((0, 1), repeat=5):
+            chain = moves[2 * np.arange(5) + picks].astype(float)
+            chain[0] = np.eye(5)[0]
+            limit = np.linalg.matrix_power(chain / chain.sum(1, keepdims=True), 2**16)
+            expected |= limit[:, 0] < 1 - 1e-6
+        assert (may_miss(goals, owners, *np.nonzero(moves), 5) == expected).all()
+
+
+@pytest.mark.parametrize(("ending", "library"), [(".gz", gzip), (".xz", lzma), (".bz2", bz2)])
+@pytest.mark.parametrize(("form", "reader"), [("drn", from_drn), ("prism", from_prism)])
+def test_compressed_models_are_read(tmp_path, form, reader, ending, library):
+    for name, text in FORMS[form].items():
+        (tmp_path / f"{name}{ending}").write_bytes(library.compress(text.encode()))
+    first = tmp_path / f"{next(iter(FORMS[form]))}{ending}"
+    assert values(reader(first, CHEAPEST), discount=None) == approx([3, 0, 2])
+    first.write_bytes(first.read_bytes()[:-9])
+    with pytest.raises(ProblemError, match="file is damaged"):
+        reader(first, CHEAPEST)
 
 
 def test_a_markov_chain_has_one_action(tmp_path):
@@ -109,6 +166,7 @@ def test_choices_that_share_a_label_stay_apart(tmp_path):
         ({"m.drn": DRN.replace("done", "over")}, "no state has the label 'done'"),
         ({"m.drn": DRN.replace("time", "cost")}, "among 'steps', 'cost'"),
         ({"m.drn": ""}, "ends before"),
+        ({"m.drn": "PK\3\4\0"}, "is not text"),
         ({"m.tra": TRA[:-8]} | BESIDE, "declares 6 transitions but holds 5"),
         ({"m.tra": "# Transitions (POMDP)\n" + TRA}, "'POMDP'"),
         ({"m.tra": TRA, "m.lab": LAB}, "no rewards"),

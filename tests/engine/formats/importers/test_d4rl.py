@@ -21,18 +21,19 @@ def steps(imported):
     return list(zip(*(imported.columns[name].tolist() for name in names), strict=True))
 
 
-def test_no_step_crosses_an_episode_and_terminal_steps_lead_to_an_idle_state(tmp_path):
+def test_no_step_crosses_an_episode_and_terminal_steps_lead_to_a_terminal_state(tmp_path):
     np.savez(tmp_path / "log.npz", **LOG)
     for source in (LOG, tmp_path / "log.npz"):
         imported = from_d4rl(source)
-        assert steps(imported)[:4] == [(0, 0, 1, 1), (1, 1, 2, 3), (0, 0, 3, 2), (1, 1, 5, 2)]
-        assert steps(imported)[4:] == [(3, 0, 0, 3), (3, 1, 0, 3)]
+        assert steps(imported) == [(0, 0, 1, 1), (1, 1, 2, 3), (0, 0, 3, 2), (1, 1, 5, 2)]
+        assert imported.model["terminal"] == "state == 3"
+        assert imported.problem(1)["start_weights"] == [2 / 3, 1 / 3]
         assert imported.start == [{"state": 0}, {"state": 1}]
 
 
 def test_given_successors_keep_the_steps_that_time_out():
     found = steps(from_d4rl(LOG | {"next_observations": [1, 0, 2, 0, 2, 1]}))
-    assert [step[3] for step in found] == [1, 3, 2, 0, 2, 1, 3, 3]
+    assert [step[3] for step in found] == [1, 3, 2, 0, 2, 1]
 
 
 def test_continuous_observations_need_constants_and_get_a_flag_for_the_end():
@@ -41,7 +42,7 @@ def test_continuous_observations_need_constants_and_get_a_flag_for_the_end():
         from_d4rl(log)
     imported = from_d4rl(log, lipschitz=(1, 0.5))
     assert steps(imported)[0] == (0, 0, 1, 0.25)
-    assert imported.columns["next_ended"].tolist() == [0, 1, 0, 0, 1, 1]
+    assert imported.columns["next_ended"].tolist() == [0, 1, 0, 0]
     assert imported.start[0] == {"state": 0, "ended": 0}
 
 

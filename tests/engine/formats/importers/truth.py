@@ -10,22 +10,21 @@ REWARDS = np.array([[1, 0], [3, 3]])
 VALUES = [0.45 * 30 / 0.55, 30]
 
 
-def values(imported, discount=0.9, criterion=None):
-    problem = parse_problem(imported.problem(discount, criterion))
-    table = problem.model.table.columns
-    best, payoffs = (min, table["cost"]) if "cost" in table else (max, table["reward"])
-    rows = list(
-        zip(
-            *(table[name] for name in ("state", "action", "next_state", "probability")),
-            payoffs,
-            strict=True,
-        )
-    )
-    found = dict.fromkeys(sorted(set(table["state"])), 0.0)
-    for _ in range(400):
+def values(imported, discount=0.9, criterion=None, steps=None):
+    problem = parse_problem(imported.problem(discount, criterion, steps=steps))
+    table, goal = problem.model.table.columns, problem.criterion
+    best = min if "cost" in table or goal.minimize else max
+    payoffs = table.get("cost") or table.get("reward") or [0] * len(table["state"])
+    names = "state", "action", "next_state", "probability"
+    rows = list(zip(*(table[name] for name in names), payoffs, strict=True))
+    final = dict.fromkeys(goal.reach or [], 1)
+    final |= dict.fromkeys([*problem.model.terminal, *(goal.avoid or [])], 0)
+    undecided = float(goal.type == "probability" and goal.reach is None)
+    found = dict.fromkeys(sorted({*table["state"], *table["next_state"]}), undecided) | final
+    for _ in range(goal.steps or 400):
         q = {state: {} for state in found}
         for state, action, to, chance, payoff in rows:
-            step = chance * (payoff + problem.criterion.beta * found[to])
+            step = chance * (payoff + goal.beta * found[to])
             q[state][action] = q[state].get(action, 0) + step
-        found = {s: 0 if s in problem.model.terminal else best(q[s].values()) for s in found}
+        found = {s: final[s] if s in final else best(q[s].values()) for s in found}
     return list(found.values())
