@@ -105,6 +105,34 @@ class FittedParameter(Answer):
     upper: float
 
 
+class Measured(Answer):
+    """A measure's mean for one step under the certified policy.
+
+    The interval holds at every start state or, with `start_weights`, for their mean.
+    """
+
+    name: str
+    estimate: float
+    lower: float
+    upper: float
+    at_most: float | None = None
+    at_least: float | None = None
+    limit: Literal["met", "missed", "undecided"] | None = None
+    """Whether the policy provably keeps to that limit, provably breaks it, or neither."""
+
+
+class Limits(Answer):
+    """All the limits together. Unless they are `met`, the verdict is not `certified`."""
+
+    status: Literal["met", "missed", "undecided", "infeasible"]
+    """`missed` is said of this policy, and `infeasible` of every policy. Both are proved."""
+    detail: str
+    samples_needed: int | None = None
+    """An estimate of how many samples in all would show that the limits are met."""
+    prices: dict[str, float] = {}
+    """An estimate of what each limit, eased by one unit of its measure, would save in a step."""
+
+
 class DataUse(Answer):
     dataset: str
     """The SHA-256 of the file, or of the inline columns."""
@@ -143,6 +171,9 @@ class Certificate(Answer):
     value: Value
     learned_value: Value | None = None
     """Beside a supplied policy: the learned policy's value at the same state."""
+    measures: list[Measured] = []
+    limits: Limits | None = None
+    """Given if a measure has a limit. The loss is then against the policies that meet them all."""
     bounds: list[Bound]
     alpha_shares: dict[str, float] = {}
     """The probability of error that each statistical statement spends."""

@@ -1,12 +1,14 @@
 """What a problem optimises, and what else it measures."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from wmdp_engine.trusted import criteria
 from wmdp_engine.trusted.conventions import LARGEST_DISCOUNT, MOST_STEPS
-from wmdp_engine.trusted.documents.parts import Flag, Formula, Label, Number, Strict
+from wmdp_engine.trusted.documents.models import LoggedCost
+from wmdp_engine.trusted.documents.parts import Flag, Formula, Label, NonNegative, Number, Strict
 
 StateSet = Formula | list[Label]
 
@@ -80,10 +82,17 @@ class Criterion(Strict):
         return getattr(self.meaning, "horizon", 1.0)
 
 
+class LoggedMeasure(LoggedCost):
+    """A column of the log, with the range that it can ever take."""
+
+    lipschitz: NonNegative | None = None
+    """For continuous states: how fast its mean can change with the state, as for the cost."""
+
+
 class Measure(Strict):
     """A mean for one step under the certified policy, and perhaps a limit on it."""
 
-    of: Formula
+    of: Formula | LoggedMeasure
     at_most: Number | None = None
     at_least: Number | None = None
 
@@ -91,3 +100,23 @@ class Measure(Strict):
     def _one_limit(self) -> Self:
         self._at_most_one("at_most", "at_least")
         return self
+
+    @property
+    def limit(self) -> float | None:
+        return self.at_least if self.at_most is None else self.at_most
+
+    @property
+    def sign(self) -> int:
+        """Times this, a limit is an upper one."""
+        return 1 if self.at_least is None else -1
+
+
+def logged_measures(measures: Mapping[str, Measure]) -> dict[str, LoggedMeasure]:
+    """Those that are read from a column, by the statement whose share of α each spends."""
+    return {
+        mean_of(name): each.of for name, each in measures.items() if not isinstance(each.of, str)
+    }
+
+
+def mean_of(measure: str) -> str:
+    return f"the mean of the measure '{measure}'"
