@@ -2,25 +2,29 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
-from wmdp_engine.trusted.criteria import Total
+from wmdp_engine.trusted.criteria import Endless, Probability, Total
 from wmdp_engine.trusted.documents.models import Finite, PerPair
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.samples import REFERENCE_TABLE, TABLE, Tables
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.abstraction import (
     VARYING_ACTIONS,
     Abstraction,
     Regularity,
     Stopping,
+    Stops,
 )
 from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.finite.backups import Errors, FiniteBackups
 from wmdp_engine.trusted.models.finite.kernel import Kernel, Names, as_array, names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import kernel_constant, metric_of
+from wmdp_engine.trusted.models.finite.motion import FiniteMotion
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.rounding import largest, rate, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
@@ -47,6 +51,13 @@ class FiniteAbstraction(Abstraction):
         )
         return Stopping(self.names.terminal, counting)
 
+    def motion(self) -> FiniteMotion:
+        return self._motion
+
+    @cached_property
+    def _motion(self) -> FiniteMotion:
+        return FiniteMotion(self.backups, self.kernel.averaged)
+
     def reference(self) -> "FiniteAbstraction | None":
         return self.truth
 
@@ -56,7 +67,7 @@ class FiniteAbstraction(Abstraction):
 
 
 def build_finite(model: Finite, tables: Tables, context: Context) -> FiniteAbstraction:
-    names = names_of(model, tables.get(TABLE), context.limits)
+    names = names_of(model, tables.get(TABLE), context.limits, context.objective)
     metric, resolution = metric_of(model, names.states, context.limits), context.recipe.resolution
     kernel = read_kernel(model, tables.get(TABLE), names, "model")
     if isinstance(context.criterion, Total) and not names.terminal.any():
@@ -77,6 +88,8 @@ def build_finite(model: Finite, tables: Tables, context: Context) -> FiniteAbstr
         _per_pair(getattr(model.uncertainty, field), active, names, field)
         for field in ("kernel_radius", "cost_error")
     )
+    if names.payoff is not None:
+        cost_error = np.zeros(radius.size)
     dense = _all_successor_costs(kernel, radius, names)
     moved = np.zeros(radius.size)
     for row in np.flatnonzero(radius) if dense is not None else ():
@@ -97,8 +110,13 @@ def _exact(
     """Its one error is the rounding of a mean of costs that depend on the next state."""
     model, allowed = kernel.model, np.isfinite(kernel.model.costs)
     cost_error = float((sum_error(kernel.entries) * kernel.cost_size).max())
+    criterion, stops = context.criterion, None
+    if names.payoff is not None or (names.terminal.any() and not isinstance(criterion, Endless)):
+        payoff = np.zeros(names.terminal.size) if names.payoff is None else names.payoff
+        stops = Stops(names.terminal, names.terminal, Interval.point(payoff))
     return FiniteAbstraction(
-        criterion=context.criterion,
+        criterion=criterion,
+        stops=stops,
         grid=Grid((Axis.of_names("state", names.states),)),
         actions=Grid((Axis.of_names("action", names.actions),)),
         backups=FiniteBackups(
@@ -116,7 +134,7 @@ def _exact(
             float(model.costs.min()) - cost_error,
             float(model.costs[allowed].max()) + cost_error,
         ),
-        maximise=kernel.maximise,
+        maximise=not criterion.minimize if isinstance(criterion, Probability) else kernel.maximise,
         nominal=model,
         regularity=Regularity(model, metric, cost_error, 0.0, math.inf, math.inf),
         names=names,

@@ -1,7 +1,7 @@
 """Reading a finite model's arrays or table, with refusals that name the state and action."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ from scipy import sparse
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.conventions import RESCALE_WITHIN
+from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.models import Finite, FiniteKernel
+from wmdp_engine.trusted.documents.objective import Criterion, StateSet
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import bind, evaluate
 from wmdp_engine.trusted.models.context import Limits
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.rounding import well_up
@@ -29,6 +32,9 @@ class Names:
     states: Sequence[Scalar]
     actions: Sequence[Scalar]
     terminal: Mask
+    """The states that are never left: under a probability, `reach` and `avoid` too."""
+    payoff: Vector | None = None
+    """Under a probability, what each of them pays. Steps then cost nothing."""
 
     def pair(self, row: int) -> str:
         state, action = divmod(int(row), len(self.actions))
@@ -49,6 +55,8 @@ class Kernel:
     """What each row's probabilities summed to as listed; 1 where they do not count."""
     repeated: int
     """How many successors were listed again, and added up."""
+    averaged: Mask
+    """The rows whose cost is a rounded mean. That of any other is exact."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,9 @@ class _Entries:
     available: Mask
 
 
-def names_of(model: Finite, table: Samples | None, limits: Limits) -> Names:
+def names_of(
+    model: Finite, table: Samples | None, limits: Limits, objective: Criterion | None = None
+) -> Names:
     if table is None:
         counts = _transitions(model, "model").shape[:2]
         found = [range(count) for count in counts]
@@ -77,9 +87,28 @@ def names_of(model: Finite, table: Samples | None, limits: Limits) -> Names:
     states = model.states or (found[0] if table is None else _seen(table, "state", "next_state"))
     actions = model.actions or (found[1] if table is None else _seen(table, "action"))
     limits.finite_pairs(len(states), len(actions))
-    terminal = np.zeros(len(states), bool)
-    terminal[positions(model.terminal, states, "model.terminal", "state")] = True
-    return Names(states, actions, terminal)
+    terminal = _members(model.terminal, states, "model.terminal")
+    if objective is None or not isinstance(criterion := objective.meaning, Probability):
+        return Names(states, actions, terminal)
+    reach = _members(objective.reach, states, "criterion.reach")
+    avoid = _members(objective.avoid, states, "criterion.avoid")
+    payoff = np.select([avoid, reach], [0.0, criterion.success], criterion.undecided)
+    return Names(states, actions, terminal | reach | avoid, payoff)
+
+
+def _members(given: StateSet | None, states: Sequence[Scalar], place: str) -> Mask:
+    """In an expression, `state` is the label if all are numbers, and otherwise a name."""
+    if not isinstance(given, str):
+        return np.bincount(positions(given or [], states, place, "state"), None, len(states)) > 0
+    named = tuple(map(str, states)) if any(isinstance(each, str) for each in states) else None
+    at = np.array(range(len(states)) if named else states, dtype=float)
+    truth = np.broadcast_to(evaluate(bind(given, place, {"state": named}), {"state": at}), at.size)
+    if (undefined := np.isnan(truth)).any():
+        raise ProblemError(
+            f"{place} is undefined at state {states[int(undefined.argmax())]!r}; correct the "
+            "expression, or list the states"
+        )
+    return np.asarray(truth != 0)
 
 
 def positions(values: Any, labels: Sequence[Scalar], place: str, what: str) -> Indices:
@@ -109,6 +138,8 @@ def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place:
         entries, maximise = _from_arrays(given, names, place), given.costs is None
     else:
         entries, maximise = _from_table(table, names, f"{place}.table"), "reward" in table.columns
+    if names.payoff is not None:
+        entries = replace(entries, cost=np.zeros(entries.row.size))
     states, actions = len(names.states), len(names.actions)
     stopped = np.repeat(names.terminal, actions)
     active = entries.available & ~stopped
@@ -140,7 +171,7 @@ def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place:
     size = np.where(active, np.maximum(-least, most), 0.0)
     listed = np.bincount(row, minlength=stopped.size)
     model = FiniteModel(matrix, costs)
-    return Kernel(model, successor_costs, size, listed, maximise, sums, repeated)
+    return Kernel(model, successor_costs, size, listed, maximise, sums, repeated, varies)
 
 
 def as_array(nested: Any, place: str, ranks: tuple[int, ...]) -> Vector:
@@ -171,7 +202,10 @@ def _from_arrays(given: FiniteKernel, names: Names, place: str) -> _Entries:
     if chances.shape != shape:
         raise ProblemError(f"{place}.transitions must have the model's states and actions, {shape}")
     field = "rewards" if given.costs is None else "costs"
+    # With no costs, a row of zeros marks an unavailable action.
     nested = getattr(given, field)
+    if nested is None:
+        nested = np.where(chances.any(axis=2), 0.0, np.nan).tolist()
     if any(isinstance(entry, list) for line in nested for entry in line):
         nested = [[[None] * shape[0] if e is None else e for e in line] for line in nested]
     costs = as_array(nested, f"{place}.{field}", (2, 3))
@@ -207,9 +241,9 @@ def _from_table(table: Samples, names: Names, place: str) -> _Entries:
     chance = (
         columns["probability"] if table.repeats is None else columns["probability"] * table.repeats
     )
-    return _Entries(
-        row, target, chance, columns["reward" if "reward" in columns else "cost"], available
-    )
+    field = "reward" if "reward" in columns else "cost"
+    cost = columns[field] if names.payoff is None else np.zeros(row.size)
+    return _Entries(row, target, chance, cost, available)
 
 
 def _row_sums(row: Indices, chance: Vector, active: Mask, names: Names, place: str) -> Vector:
