@@ -12,6 +12,7 @@ from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import summary
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.horizon.check import HorizonWitness
 from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import (
@@ -106,8 +107,10 @@ def _with_terms(bound: Bound, solved: Solved) -> Bound:
         terms = {"form": "slopes", "rounds": int(witness.slopes.rounds[0])}
     elif bound.method == "paired" and isinstance(witness, Witness) and witness.paired:
         terms["pairs"] = witness.paired.couples.size
+    elif bound.method == "paired" and isinstance(witness, HorizonWitness) and witness.paired:
+        terms["pairs"] = witness.paired.couples.size + model.grid.size
     elif bound.method == "bracket" and bound.loss_bound is not None:
-        terms["cells"] = model.grid.size
+        terms["cells"] = model.one_step.grid.size
         if isinstance(model, Abstraction) and isinstance(witness, Witness):
             share = grid_share(model, witness, solved.claims.found.policy.table)
         elif isinstance(witness, PlantWitness) and solved.draft:

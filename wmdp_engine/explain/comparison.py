@@ -20,14 +20,16 @@ MOST_STATES = {True: 200_000, False: 2000}
 
 
 def comparison_of(claims: Claims) -> Comparison | None:
-    model = claims.model
+    model, table = claims.model.one_step, claims.found.policy.table
     if not isinstance(model, FiniteAbstraction) or (reference := model.truth) is None:
         return None
     assert model.backups.errors is not None
-    errors, rows = model.backups.errors, np.flatnonzero(model.chosen(claims.found.policy.table))
+    errors, rows = model.backups.errors, np.flatnonzero(model.chosen(table[: model.grid.size]))
     chains = [each.nominal.transitions[rows] for each in (model, reference)]
-    distance, bound, reason = _invariants(
-        chains, float(errors.radius[rows].max()), model.backups.metric
+    distance, bound, reason = (
+        _invariants(chains, float(errors.radius[rows].max()), model.backups.metric)
+        if model is claims.model
+        else (None, None, "over a horizon there is no invariant law")
     )
     cell, action = divmod(int(errors.radius.argmax()), model.actions.size)
     return Comparison(

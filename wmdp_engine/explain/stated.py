@@ -14,7 +14,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.witness import Arrays, PlantWitness, Witness
-from wmdp_engine.trusted.criteria import Endless, Horizon, Probability, Total
+from wmdp_engine.trusted.criteria import Endless, Horizon, Probability
 from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 
@@ -30,13 +30,10 @@ class Stated(Claims):
     @classmethod
     def of(cls, model: Frame, witness: Arrays, found: Findings) -> Self:
         criterion, pad = model.criterion, _pad(model, witness, found)
-        exact = model.stops.surely if model.stops else np.False_
-        stopping = model.stopping() if isinstance(model, Abstraction) else None
-        if stopping and isinstance(criterion, Total):
-            exact = stopping.terminal
 
         def widened(low: Vector, high: Vector) -> tuple[Vector, Vector]:
-            margin = np.where(exact, 0.0, pad + RELATIVE_PAD * _gaps(low, high))
+            # Ends that meet were found with no rounding, as where a run stops.
+            margin = np.where(low == high, 0.0, pad + RELATIVE_PAD * _gaps(low, high))
             low, high = low - margin, high + margin
             if isinstance(criterion, Probability):
                 least, most = criterion.value_range(0.0, 0.0)

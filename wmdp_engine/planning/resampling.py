@@ -31,7 +31,7 @@ class Population:
     @classmethod
     def of(cls, samples: Samples, model: Frame, rng: np.random.Generator) -> Self:
         """A pair that a log never visited borrows steps from other rows with its action."""
-        ones = np.ones(samples.rows)
+        ones, model = np.ones(samples.rows), model.one_step
         if isinstance(model, Plant) and not model.system.fits and samples.rows < DISTINCT_ROWS:
             copies = -(-DISTINCT_ROWS // samples.rows)
             columns = {name: column.repeat(copies) for name, column in samples.columns.items()}

@@ -1,11 +1,14 @@
 """Choosing the couples of states to keep for the `paired` bound, and finding their values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wmdp_engine.search.fixed_point import ENTRY_WORK, MAX_WORK, Iteration, Operator
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.bounds.horizon.paired import CouplesWitness
 from wmdp_engine.trusted.bounds.paired import PairedWitness
-from wmdp_engine.trusted.bounds.race import CoupleGraph, Race
+from wmdp_engine.trusted.bounds.race import CoupleGraph, Kept, Race
 from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.rounding import Side
 
@@ -13,6 +16,8 @@ from wmdp_engine.trusted.rounding import Side
 MAX_CHOICES = 5 * 10**6
 MAX_ENTRIES = 2 * 10**7
 MAX_ROUNDS = 500
+# The same, over all the steps of a horizon.
+HORIZON_ENTRIES = 10**8
 
 
 def search_couples(
@@ -21,6 +26,7 @@ def search_couples(
     guess: tuple[Vector, Vector],
     bracket: tuple[Vector, Vector],
     sweeps: int,
+    stopped: Mask | None = None,
 ) -> tuple[PairedWitness | None, bool]:
     """The witness, if the budget allows one, and whether the search was cut short.
 
@@ -31,7 +37,8 @@ def search_couples(
     couples = _reachable(race, sweeps)
     if couples is None:
         return None, False
-    graph = CoupleGraph(race, couples, bracket if discounted else None)
+    ahead = None if stopped is None else Kept(race, couples, stopped)
+    graph = CoupleGraph(race, couples, bracket if discounted else None, ahead)
     if not (graph.closed or discounted):
         return None, False
     x, y = np.divmod(couples, race.cells)
@@ -42,10 +49,34 @@ def search_couples(
         loss = change.max() * horizon + (values[diagonal].max() if discounted else 0.0)
         return max(1e-3 * abs(float(loss)) / horizon, 1e-11 * scale)
 
-    operator = Operator(graph, Side.UPPER, graph.choices, criterion.beta, graph.closed)
+    operator = Operator(
+        graph, Side.UPPER, graph.choices, criterion.beta, graph.closed and not ahead
+    )
     iteration = Iteration(operator)
     values = iteration.settle(guess[0][x] - guess[1][y], tolerance)
     return PairedWitness(couples, values), iteration.capped
+
+
+def couples_by_step(races: Sequence[Race]) -> CouplesWitness | None:
+    """Forward from each step's diagonal, as far as the work budget goes."""
+    kept, reached = [], np.zeros((2, 0), np.int64)
+    for step, race in enumerate(races):
+        bins, actions = len(race.coupling.successors), race.rival.shape[1]
+        affordable = HORIZON_ENTRIES / len(races)
+        most_couples = min(MAX_CHOICES, affordable / 4) / actions
+        most_branches = min(MAX_ENTRIES, affordable) / bins
+        diagonal = np.unique(race.diagonal)
+        others = _absent(np.unique(race.key(*reached)), diagonal)
+        others = _nearest(race, others, most_couples / max(others.size, 1))
+        while (branches := race.branches(_joined(diagonal, others))[0]).size > most_branches:
+            if not others.size:
+                return None
+            others = _nearest(race, others, 0.9 * most_branches / branches.size)
+        kept.append(step * race.cells**2 + others)
+        if step + 1 < len(races):
+            steps = race.steps(branches)
+            reached = np.stack([steps.x, steps.y])
+    return CouplesWitness(np.concatenate(kept))
 
 
 def _reachable(race: Race, sweeps: int) -> Indices | None:

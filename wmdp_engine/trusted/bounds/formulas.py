@@ -59,9 +59,9 @@ def formula_bounds(
     if witness:
         require_vector(witness.values, len(certified))
     if not isinstance(criterion, Endless):
-        return _neither("the formulas are for discounted and average cost")
+        return neither("the formulas are for discounted and average cost")
     if isinstance(regularity, Unavailable):
-        return _neither(regularity.reason)
+        return neither(regularity.reason)
     if witness is None:
         raise WitnessError("the witness lacks the learned values")
     # A constant in v̂ has no slope, but would magnify what each rounded row lacks of 1.
@@ -86,7 +86,7 @@ def formula_bounds(
         **regularity.terms,
     }
     measured = horizon * (2 * error + beta * (measured_slope + least) * distance)
-    bounds = [_bound("measured", measured, terms)]
+    bounds = [formula_bound("measured", measured, terms)]
     if isinstance(found, Unavailable):
         return [*bounds, unavailable("regular", found.reason)]
     regular = 2 * horizon * (error + beta * times(slope, distance))
@@ -99,7 +99,10 @@ def formula_bounds(
     if measured_slope > slope and math.isinf(memory):
         reason = "the learned bias is steeper than H, and the minorization constant is 0"
         return [*bounds, unavailable("regular", reason)]
-    return [*bounds, _bound("regular", regular * (memory if measured_slope > slope else 1), terms)]
+    return [
+        *bounds,
+        formula_bound("regular", regular * (memory if measured_slope > slope else 1), terms),
+    ]
 
 
 def minorization(model: FiniteModel) -> float:
@@ -110,7 +113,15 @@ def minorization(model: FiniteModel) -> float:
 
 
 def _residual(model: FiniteModel, beta: float, values: Vector, certified: Mask) -> float:
-    """Half the joint span of T̂v̂ − v̂ and T̂_π v̂ − v̂: their norm, at the best shift of v̂.
+    """Half the joint span of T̂v̂ − v̂ and T̂_π v̂ − v̂: their norm, at the best shift of v̂."""
+    best, chosen, slack = nominal_backup(model, beta, values, certified)
+    return float((chosen - values).max() - (best - values).min()) / 2 + slack
+
+
+def nominal_backup(
+    model: FiniteModel, beta: float, values: Vector, certified: Mask
+) -> tuple[Vector, Vector, float]:
+    """T̂v̂ and T̂_π v̂, and how far from the real ones they may be.
 
     T̂ is that of the rows rescaled to sum to 1. Rescaling a row that misses 1 by some defect moves
     its expectation by at most that defect times ‖v̂‖.
@@ -121,15 +132,14 @@ def _residual(model: FiniteModel, beta: float, values: Vector, certified: Mask) 
     norm = float(np.abs(values).max())
     size = float(np.abs(best).max() + np.abs(chosen).max()) + norm
     slack = backup_error(2 * float(np.diff(model.transitions.indptr).max()), size, values)
-    slack += float(np.abs(sums - 1).max()) * norm
-    return float((chosen - values).max() - (best - values).min()) / 2 + float(slack)
+    return best, chosen, float(slack + np.abs(sums - 1).max() * norm)
 
 
-def _neither(reason: str) -> list[Bound]:
+def neither(reason: str) -> list[Bound]:
     return [unavailable("measured", reason), unavailable("regular", reason)]
 
 
-def _bound(method: Method, loss: float, terms: dict[str, float]) -> Bound:
+def formula_bound(method: Method, loss: float, terms: dict[str, float]) -> Bound:
     if not math.isfinite(loss):
         return unavailable(method, "its terms are not finite")
     shown = {name: value if math.isfinite(value) else None for name, value in terms.items()}

@@ -8,6 +8,7 @@ A branch is a move of π beside a move of the rival, evaluated once for all coup
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -96,13 +97,30 @@ class Steps:
     y: Indices
 
 
+class Kept(NamedTuple):
+    """The couples whose values a backup reads."""
+
+    race: Race
+    couples: Indices
+    stopped: Mask | None
+    """A couple with such a member is not kept, as that run makes no move."""
+
+
 class CoupleGraph:
-    """`fallback` holds a checked upper bound on π's cost and a lower one on the rival's."""
+    """`fallback` holds a checked upper bound on π's cost and a lower one on the rival's.
+
+    A backup reads the values of the same couples unless others are `ahead`, and then takes the
+    fallback wherever that is less.
+    """
 
     def __init__(
-        self, race: Race, couples: Indices, fallback: tuple[Vector, Vector] | None
+        self,
+        race: Race,
+        couples: Indices,
+        fallback: tuple[Vector, Vector] | None,
+        ahead: Kept | None = None,
     ) -> None:
-        coupling = race.coupling
+        coupling, self._capped = race.coupling, ahead is not None
         branches, self.choices = race.branches(couples)
         steps = race.steps(branches)
         cost = coupling.cost_high.take(steps.own, axis=1) - coupling.cost_low.take(
@@ -112,15 +130,19 @@ class CoupleGraph:
         self._backups: Backups = coupling.expectation(
             cost, steps.entries, coupling.classes[steps.own]
         )
+        self.same_law = coupling.classes[steps.own] == coupling.classes[steps.other]
+        race, couples, stopped = ahead or (race, couples, None)
         keys = race.key(steps.x, steps.y)
         self._at = np.minimum(np.searchsorted(couples, keys), couples.size - 1)
         self._kept = couples[self._at] == keys
+        if stopped is not None:
+            self._kept &= ~(stopped[steps.x] | stopped[steps.y])
         self._kept[steps.starts[steps.loose]] = False
         self._starts = steps.starts if steps.starts.size < keys.size else None
         self.closed = bool(self._kept.all())
         """Whether no step leaves the kept couples."""
         self._fixed = np.full(keys.size, np.inf)
-        if fallback is not None and not self.closed:
+        if fallback is not None and (self._capped or not self.closed):
             upper, lower = fallback
             self._fixed = upper[steps.x] - lower[steps.y]
             widest = (
@@ -139,6 +161,8 @@ class CoupleGraph:
         ahead = values[self._at]
         if not self.closed:
             ahead = np.where(self._kept, ahead, self._fixed)
+        if self._capped:
+            ahead = np.minimum(ahead, self._fixed)
         if self._starts is not None:
             ahead = np.maximum.reduceat(ahead, self._starts)
         return self._backups.q(ahead, side, rows)

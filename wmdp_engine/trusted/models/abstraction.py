@@ -146,6 +146,11 @@ class Frame:
         mean, size = (weights @ each / weights.sum() for each in (at, np.abs(at)))
         return float(np.clip(mean + side * 2 * sum_error(at.size) * size, at.min(), at.max()))
 
+    @property
+    def one_step(self) -> "Frame":
+        """The model of a single step: itself or, under a horizon, the first."""
+        return self
+
     def stopped(self, going_on: Vector, side: Side) -> Vector:
         return going_on if self.stops is None else self.stops.applied(going_on, side)
 

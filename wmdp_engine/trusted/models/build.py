@@ -70,6 +70,7 @@ def build_plant(problem: Problem, tables: Tables, system: System, recipe: Recipe
 
 def fits_in(model: Frame) -> Mapping[str, Fit]:
     """The regressions behind a model, if it has any."""
+    model = model.one_step
     if isinstance(model, Plant):
         return model.system.fits
     return model.equations.fits if isinstance(model, DynamicsAbstraction) else {}

@@ -1,36 +1,38 @@
 """A user's own policy, as the set of actions that it may choose in each cell."""
 
-import json
-
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.models import Finite
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE, Samples, Tables
+from wmdp_engine.trusted.documents.samples import POLICY_TABLE, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression, bind, enclose, evaluate
-from wmdp_engine.trusted.models.abstraction import Abstraction, Supplied
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Supplied
+from wmdp_engine.trusted.models.by_step import earlier_policy as earlier_policy
+from wmdp_engine.trusted.models.by_step import first_tables
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.pairs import Model, bound, pair_env
 from wmdp_engine.trusted.space.boxes import Windows
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
 
-def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> Supplied:
+def supplied_policy(problem: Problem, tables: Tables, model: Bracketed, step: int = 0) -> Supplied:
     assert problem.policy is not None
+    tables = first_tables(problem, tables)
     if problem.policy.rule is not None:
-        mask, table = _from_rule(problem, problem.policy.rule, model.grid, model.actions)
+        mask, table = _from_rule(problem, problem.policy.rule, model.grid, model.actions, step)
     elif POLICY_TABLE in tables:
         table = _from_table(tables[POLICY_TABLE], model, isinstance(problem.model, Finite))
         mask = model.chosen(table)
     else:
         mask, table = _from_earlier(earlier_policy(tables), model.grid, model.actions)
-    if stopping := model.stopping():
-        table = np.where(stopping.terminal, model.allowed_everywhere.argmax(axis=1), table)
-        mask = np.where(stopping.terminal[:, None], model.chosen(table), mask)
+    ended = _ended(model)
+    table = np.where(ended, model.allowed_everywhere.argmax(axis=1), table)
+    mask = np.where(ended[:, None], model.chosen(table), mask)
     if (barred := mask & ~model.allowed_everywhere).any():
         edges = ", or set `cells` to put an edge at the limit" if model.grid.continuous else ""
         raise ProblemError(
@@ -38,11 +40,6 @@ def supplied_policy(problem: Problem, tables: Tables, model: Abstraction) -> Sup
             f"change the policy there{edges}"
         )
     return Supplied(mask, table)
-
-
-def earlier_policy(tables: Tables) -> Policy:
-    text = tables[EARLIER_POLICY].columns["json"].astype(np.uint8).tobytes()
-    return Policy.from_dict(json.loads(text))
 
 
 def rule_expressions(model: Model, rule: dict[str, str]) -> list[Expression]:
@@ -61,12 +58,13 @@ def _require_each(rule: dict[str, str], actions: list[str]) -> None:
 
 
 def _from_rule(
-    problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid
+    problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid, step: int
 ) -> tuple[Mask, Indices]:
     """In a cell, the rule may choose any listed action between the ends of its enclosure."""
     if isinstance(problem.model, Finite):
         _require_each(rule, actions.names)
-        table = _finite_rule(rule["action"], grid.axes[0], actions.axes[0])
+        time = {STEP: step} if problem.criterion.steps else {}
+        table = _finite_rule(rule["action"], grid.axes[0], actions.axes[0], time)
         return table[:, None] == np.arange(actions.size), table
     mask, table = np.ones((grid.size, actions.size), bool), np.zeros(grid.size, np.int64)
     boxes = pair_env(grid, Grid(()), "owned_high")
@@ -96,21 +94,21 @@ def require_listed(expression: Expression, values: Vector, axis: Axis, grid: Gri
         )
 
 
-def _finite_rule(text: str, states: Axis, actions: Axis) -> Indices:
+def _finite_rule(text: str, states: Axis, actions: Axis, constants: dict[str, int]) -> Indices:
     """In a finite model the variable is `state`: its labels if they are numbers, else names."""
     assert states.labels is not None and actions.labels is not None
     state_names, action_names = (
         tuple(map(str, labels)) if any(isinstance(each, str) for each in labels) else None
         for labels in (states.labels, actions.labels)
     )
-    expression = bind(text, "policy.rule.action", {"state": state_names}, result=action_names)
+    expression = bind(text, "policy.rule.action", {"state": state_names}, constants, action_names)
     at = states.low if state_names else np.array(states.labels, dtype=float)
     values = np.broadcast_to(evaluate(expression, {"state": at}), states.size)
     labels = range(actions.size) if action_names else actions.labels
     return positions(values, labels, expression.place, "action")
 
 
-def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
+def _from_table(samples: Samples, model: Bracketed, finite: bool) -> Indices:
     grid, actions = model.grid, model.actions
     if finite:
         cells, chosen = (
@@ -119,8 +117,14 @@ def _from_table(samples: Samples, model: Abstraction, finite: bool) -> Indices:
         )
     else:
         cells, chosen = grid.locate(samples.columns), actions.locate(samples.columns)
-    stopping = model.stopping()
-    return table_by_cell(grid, cells, chosen, stopping.terminal if stopping else np.False_)
+    return table_by_cell(grid, cells, chosen, _ended(model))
+
+
+def _ended(model: Bracketed) -> Mask:
+    """The cells in which a policy need not act."""
+    stopping = model.stopping() if isinstance(model, Abstraction) else None
+    ended = stopping.terminal if stopping else np.zeros(model.grid.size, bool)
+    return ended | model.stops.surely if model.stops else ended
 
 
 def table_by_cell(

@@ -5,12 +5,41 @@ from wmdp_engine.trusted.documents.certificate import FORMAT
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
-from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.models.abstraction import Frame
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.build import build
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.supplied import Deployed, deployed
+from wmdp_engine.trusted.models.staged import Staged, staged
+from wmdp_engine.trusted.models.supplied import supplied_policy
 
 
 def build_whole(problem: Problem, tables: Tables, recipe: Recipe, format: int = FORMAT) -> Frame:
-    if isinstance(problem.criterion.meaning, Horizon):
-        raise ProblemError("a criterion with `steps` cannot yet be bounded")
-    return build(problem.at(), tables, recipe, format=format)
+    first = build(problem.at(), tables, recipe, format=format)
+    if not isinstance(first.criterion, Horizon):
+        return first
+    if format < 2:
+        raise ValueError("format 1 has no criterion with steps")
+    if isinstance(first, Plant):
+        return staged_plant(problem, tables, first)
+    return staged_abstraction(problem, tables, recipe, first)
+
+
+def staged_abstraction(
+    problem: Problem, tables: Tables, recipe: Recipe, first: Abstraction, kept: int = 1
+) -> Staged[Bracketed]:
+    def at(problem: Problem, tables: Tables, step: int) -> Bracketed:
+        built = build(problem, tables, recipe)
+        assert isinstance(built, Abstraction)
+        return built
+
+    return staged(problem, tables, recipe, first, at, supplied_policy, kept)
+
+
+def staged_plant(problem: Problem, tables: Tables, first: Plant, kept: int = 1) -> Staged[Plant]:
+    def at(problem: Problem, tables: Tables, step: int) -> Plant:
+        raise NotImplementedError
+
+    def supply(problem: Problem, tables: Tables, plant: Plant, step: int) -> Deployed:
+        return deployed(problem, tables, plant.system.model, plant.grid)
+
+    return staged(problem, tables, first.recipe, first, at, supply, kept)

@@ -11,10 +11,10 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import POLICY_TABLE, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression, Interval, enclose, evaluate
+from wmdp_engine.trusted.models.by_step import earlier_policy, first_tables
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.pairs import pair_env
 from wmdp_engine.trusted.models.supplied import (
-    earlier_policy,
     laid_over,
     require_listed,
     rule_expressions,
@@ -33,6 +33,7 @@ class Deployed(NamedTuple):
 
 def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> Deployed:
     assert problem.policy is not None
+    tables = first_tables(problem, tables)
     if problem.policy.rule is not None:
         rules = rule_expressions(model, problem.policy.rule)
         found = [
