@@ -4,26 +4,29 @@ A simulator is called as `simulator(state, action, rng)` and returns the next st
 model's cost is a logged column, the next state and that cost. States and actions are dictionaries.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from wmdp_engine.choosing.limits import require_pairs_fit
 from wmdp_engine.parsing import parse_problem
+from wmdp_engine.planning.stretches import clocked
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.arrays import Columns, Indices, Mask
+from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.certificate import SampleSize, Scalar
 from wmdp_engine.trusted.documents.models import NO_ACTION, Finite, Transitions
+from wmdp_engine.trusted.documents.parts import Variable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.expressions import evaluate
 from wmdp_engine.trusted.models.logs.build import logged_cost
 from wmdp_engine.trusted.models.pairs import (
-    Model,
     action_grid,
     allowed_expression,
+    bound,
     even_edges,
     state_grid,
 )
@@ -49,7 +52,8 @@ def gather_pairs(
     draws for each cell and action. Continuous states are uniform in the plan's cells, or in the
     model's own. An action that takes any value is uniform over what is allowed of its range.
     """
-    model, rng = _model(problem), np.random.default_rng(seed)
+    recorder = _Recorder(problem, simulator, np.random.default_rng(seed))
+    model, rng = recorder.model, recorder.rng
     advice = None if isinstance(plan, int) else SampleSize.model_validate(plan)
     draws = plan if isinstance(plan, int) else advice and advice.draws_per_pair
     cells = {state.name: state.cells for state in model.state} | ((advice and advice.cells) or {})
@@ -59,7 +63,7 @@ def gather_pairs(
     counts = [action.count for action in model.action if not action.ranged]
     require_pairs_fit(float(np.prod(sizes)), float(np.prod(counts)))
     edges = {s.name: even_edges(s, cells[s.name] or 1) for s in model.state if s.continuous}
-    recorder, grid = _Recorder(model, simulator, rng), state_grid(model, edges)
+    grid = state_grid(model, edges)
     if draws:
         _require_few_enough(draws * grid.size * recorder.actions.size)
         listed = [recorder.actions.labels(action) for action in range(recorder.actions.size)]
@@ -75,7 +79,7 @@ def gather_pairs(
         )
     for centre, action, count in work:
         for state in _scattered(grid, centre, count, rng):
-            if taken := recorder.completed(state, action):
+            if not recorder.ended(state) and (taken := recorder.completed(state, action)):
                 recorder.step(state, taken)
     return {"columns": recorder.columns}
 
@@ -87,11 +91,17 @@ def gather_trajectory(
     steps: int,
     seed: int | None = None,
 ) -> Log:
-    """One run under allowed actions drawn at random, as the model's `data`."""
+    """One run under allowed actions drawn at random, as the model's `data`.
+
+    Where the run ends, another begins at `start`.
+    """
     _require_few_enough(steps)
     rng = np.random.default_rng(seed)
-    recorder, state = _Recorder(_model(problem), simulator, rng), dict(start)
+    recorder, state = _Recorder(problem, simulator, rng), dict(start)
+    if recorder.ended(state):
+        raise ProblemError(f"start: a run ends at once at {state}; begin elsewhere")
     for _ in range(steps):
+        state = dict(start) if recorder.ended(state) else state
         if not (action := recorder.drawn(state)):
             raise ProblemError(f"model.allowed: no action is allowed at {state}; allow one there")
         state = recorder.step(state, action)
@@ -99,17 +109,44 @@ def gather_trajectory(
 
 
 class _Recorder:
-    def __init__(self, model: Model, simulator: Simulator, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: Problem | Mapping[str, Any], simulator: Simulator, rng: np.random.Generator
+    ) -> None:
+        problem = parse_problem(problem).at()
+        model, goal = problem.model, problem.criterion
+        if isinstance(model, Finite):
+            raise ProblemError("a finite model is given whole, so there is nothing to gather")
         self.model, self.simulator, self.rng = model, simulator, rng
         self.actions = action_grid(model)
         self._listed = [self.actions.labels(action) for action in range(self.actions.size)]
         self._ranged = [action for action in model.action if action.ranged]
+        timed = clocked(model, range(goal.steps)) if goal.steps else model
+        ends = {
+            "model.terminal": model.terminal,
+            "criterion.reach": goal.reach,
+            "criterion.avoid": goal.avoid,
+        }
         with worded():
-            self._allowed = allowed_expression(model)
+            self._allowed = allowed_expression(timed)
+            sets = [
+                bound(timed, text, place, model.state, timed.action[len(model.action) :])
+                for place, text in ends.items()
+                if isinstance(text, str)
+            ]
+        # A log serves every step, so it takes what any step allows, wherever any step goes on.
+        clock = np.arange(goal.steps or 0)[:, None]
+        self._clock = {STEP: clock} if goal.steps and STEP in self._allowed.names else {}
+        self._ends = [each for each in sets if not (goal.steps and STEP in each.names)]
         self._read = [each for each in model.state if each.name in self._allowed.names]
         self._known: dict[tuple[Scalar, ...], list[Point]] = {}
         self._cost = logged_cost(model) if isinstance(model, Transitions) else None
         self.columns: dict[str, list[Scalar]] = {}
+
+    def ended(self, state: Point) -> bool:
+        stopping = (each for each in self.model.state if each.outside == "stop")
+        if any(not v.span[0] <= float(state[v.name]) <= v.span[1] for v in stopping):
+            return True
+        return any(evaluate(each, _numbers(state, self.model.state)) for each in self._ends)
 
     def drawn(self, state: Point) -> Point | None:
         """Evenly from the allowed actions, if there are any."""
@@ -136,11 +173,8 @@ class _Recorder:
         return None
 
     def _truth(self, state: Point, actions: Columns, count: int) -> Mask:
-        held = {
-            v.name: v.names.index(str(state[v.name])) if v.names else state[v.name]
-            for v in self._read
-        }
-        return np.broadcast_to(evaluate(self._allowed, held | actions), count).astype(bool)
+        truth = evaluate(self._allowed, _numbers(state, self._read) | actions | self._clock)
+        return np.broadcast_to(np.atleast_2d(truth).any(axis=0), count)
 
     def _allowed_at(self, state: Point) -> list[Point]:
         key = tuple(state[variable.name] for variable in self._read)
@@ -171,11 +205,11 @@ class _Recorder:
         return arrived
 
 
-def _model(problem: Problem | Mapping[str, Any]) -> Model:
-    model = parse_problem(problem).model
-    if isinstance(model, Finite):
-        raise ProblemError("a finite model is given whole, so there is nothing to gather")
-    return model
+def _numbers(state: Point, variables: Iterable[Variable]) -> dict[str, Any]:
+    """As expressions hold them."""
+    return {
+        v.name: v.names.index(str(state[v.name])) if v.names else state[v.name] for v in variables
+    }
 
 
 def _require_few_enough(rows: int) -> None:

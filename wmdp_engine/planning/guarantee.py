@@ -14,22 +14,20 @@ import numpy as np
 from wmdp_engine.choosing.plant_sizes import dimensions
 from wmdp_engine.choosing.recipes import RESOLUTION, binning_errors
 from wmdp_engine.planning import radii
-from wmdp_engine.trusted.bounds.formulas import value_slope
-from wmdp_engine.trusted.criteria import Average, Endless
+from wmdp_engine.planning.stretches import Stretch, cost_range, models_by_steps, weights_of
+from wmdp_engine.trusted.criteria import Average, Endless, Horizon, Probability
 from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
 from wmdp_engine.trusted.documents.models import Dynamics, Transitions
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
-from wmdp_engine.trusted.expressions import Interval, enclose
 from wmdp_engine.trusted.models.abstraction import VARYING_ACTIONS
 from wmdp_engine.trusted.models.dynamics.build import needs_posts
 from wmdp_engine.trusted.models.dynamics.regularity import Slopes, why_irregular
 from wmdp_engine.trusted.models.lipschitz import in_metric
 from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
-from wmdp_engine.trusted.models.pairs import Model, allowed_expression, cost_expression
+from wmdp_engine.trusted.models.pairs import Model, allowed_expression
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
 from wmdp_engine.trusted.rounding import times
-from wmdp_engine.trusted.space.grid import Axis
 
 MOST_SAMPLES = 2**53 - 1
 # With more draws than this, the engine's bins get no finer.
@@ -74,6 +72,7 @@ class Design:
 def plan(problem: Problem) -> SampleSize:
     model, target = problem.model, problem.target_loss
     assert isinstance(model, Dynamics | Transitions) and target is not None
+    _require_supported(problem, model)
     answer = SampleSize(
         kind="guarantee", current=0, recommended=None, target_loss=target, floor=0.0
     )
@@ -117,20 +116,45 @@ def plan(problem: Problem) -> SampleSize:
     return answer
 
 
+def _require_supported(problem: Problem, model: Model) -> None:
+    criterion, remedy = problem.criterion.meaning, "certify a pilot sample, which gives an estimate"
+    if isinstance(criterion, Probability) or not isinstance(criterion, Endless | Horizon):
+        raise ProblemError(
+            f"task: a plan is for discounted, average or horizon cost, not for the "
+            f"{problem.criterion.type} criterion; {remedy}"
+        )
+    if model.can_stop:
+        raise ProblemError(
+            'task: a plan does not go with `terminal` or "outside": "stop", as the value jumps '
+            f"where a run ends; {remedy}"
+        )
+    for name, measure in problem.measures.items():
+        if measure.at_most is not None or measure.at_least is not None:
+            raise ProblemError(f"task: a plan does not cover the limit on '{name}'; {remedy}")
+
+
 def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavailable:
     """The learned model has the true equations, so it is as regular as the truth."""
     if model.unknowns:
         return Unavailable("what a log tells of `unknowns` depends on how it excites them")
     if angles := [state.name for state in model.state if state.outside == "wrap"]:
         return Unavailable(f"the next '{angles[0]}' jumps where it wraps")
-    slopes, criterion = Slopes.of(model, {}, RESOLUTION), _endless(problem)
-    cost, kernel = (in_metric(each, model.state) for each in (slopes.cost, slopes.kernel))
-    slope = _slope(problem, model, cost, kernel, why_irregular(model, _same_actions(model)))
-    if isinstance(slope, Unavailable):
-        return slope
-    factor, carry = 2 * criterion.horizon, criterion.beta * slope
+    gridded = [state for state in model.state if state.cells]
+    if gridded and isinstance(problem.criterion.meaning, Average):
+        return Unavailable("on declared `cells`, an average-cost guarantee needs the data")
+    stretches, slopes = [], []
+    for steps, each in models_by_steps(problem, model):
+        slopes.append(found := Slopes.of(each, {}, RESOLUTION))
+        cost, kernel = in_metric(found.cost, model.state), in_metric(found.kernel, model.state)
+        stretches.append(Stretch(steps, cost, kernel, cost_range(each)))
+    irregular = why_irregular(model, _same_actions(model))
+    weights = weights_of(problem, model, stretches, irregular, rough=bool(gridded))
+    if isinstance(weights, Unavailable):
+        return weights
+    # One coupling of the draws with their law serves every step, so the steps' weights add up.
     weight = {
-        n.name: slopes.cost[n.name] + times(carry, slopes.kernel[n.name]) for n in model.noise
+        n.name: weights.loss([s.cost[n.name] for s in slopes], [s.kernel[n.name] for s in slopes])
+        for n in model.noise
     }
     for noise in model.noise:
         if math.isinf(weight[noise.name]):
@@ -139,13 +163,9 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
             times(weight[noise.name], radii.line_radius(noise, 1, 0.5))
         ):
             return Unavailable(f"noise '{noise.name}' needs a range or a `tail`")
-    floor = carry * sum(state.weight * model.model_errors[state.name] for state in model.state)
-    if gridded := [state for state in model.state if state.cells]:
-        if isinstance(criterion, Average):
-            return Unavailable("on declared `cells`, an average-cost guarantee needs the data")
-        # The model on a grid need not be regular, which costs one more horizon.
-        width = sum(s.weight * (s.span[1] - s.span[0]) / (s.cells or 1) for s in gridded)
-        floor, factor = floor + (cost + carry * (kernel + 1)) * width, factor * criterion.horizon
+    error = sum(state.weight * model.model_errors[state.name] for state in model.state)
+    width = sum(s.weight * (s.span[1] - s.span[0]) / (s.cells or 1) for s in gridded)
+    floor = times(sum(weights.carried), error) + weights.grid_loss(width)
     sampled = [group for group in noise_groups(model) if not group[0].distribution]
     given = {noise.given for noise in model.noise}
     classes = int(math.prod(state.count for state in model.state if state.name in given))
@@ -166,11 +186,11 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
 
         def loss(n: float) -> float:
             each = (radii.joint_radius(g, [weight[v.name] for v in g], n, alpha) for g in sampled)
-            return factor * (floor + blur(min(int(n) * classes, FINEST_BINS_FROM)) + sum(each))
+            return floor + blur(min(int(n) * classes, FINEST_BINS_FROM)) + sum(each)
 
         least = blur(FINEST_BINS_FROM)
         cause = BINS_DOMINATE if least > floor + 2 * declared else None
-        return Design(loss, classes, factor * (floor + least), cause=cause, caveat=caveat)
+        return Design(loss, classes, floor + least, cause=cause, caveat=caveat)
 
     if dimensions(model) or needs_posts(model):
         return [design([], EXACT_STATES)]
@@ -184,24 +204,23 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
 
 
 def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavailable:
-    criterion, declared = _endless(problem), model.minorization
+    criterion, declared = problem.criterion.meaning, model.minorization
     if isinstance(criterion, Average) and declared is None:
         raise ProblemError(
             "model.minorization is missing; an average-cost plan for a log needs its `constant` "
             "and `smallest_probability`"
         )
-    cost_slope, kernel_slope = (
-        cost_constant(model, RESOLUTION),
-        model.lipschitz.kernel if model.lipschitz else math.inf,
-    )
-    slope = _slope(
-        problem, model, cost_slope, kernel_slope, None if _same_actions(model) else VARYING_ACTIONS
-    )
-    if isinstance(slope, Unavailable):
-        return slope
+    kernel = model.lipschitz.kernel if model.lipschitz else math.inf
+    stretches = [
+        Stretch(steps, cost_constant(each, RESOLUTION), kernel, cost_range(each))
+        for steps, each in models_by_steps(problem, model)
+    ]
+    irregular = None if _same_actions(model) else VARYING_ACTIONS
+    weights = weights_of(problem, model, stretches, irregular, rough=True)
+    if isinstance(weights, Unavailable):
+        return weights
     mixing = declared if isinstance(criterion, Average) else None
-    factor = 4 / mixing.constant if mixing else 2 * criterion.horizon**2
-    column, carry = logged_cost(model), criterion.beta * slope
+    column, direct, carried = logged_cost(model), sum(weights.direct), sum(weights.carried)
     alpha = problem.alpha / (1 + bool(column) + bool(mixing))
     actions = int(math.prod(action.count for action in model.action))
     widths = {state.name: state.weight * (state.span[1] - state.span[0]) for state in model.state}
@@ -210,7 +229,7 @@ def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavail
     def design(cells: dict[str, int]) -> Design:
         count = int(math.prod(cells.get(state.name, state.count) for state in model.state))
         width = sum(widths[name] / each for name, each in cells.items())
-        floor = times(cost_slope, width) + carry * times(kernel_slope + 1, width)
+        floor = weights.grid_loss(width)
         each = alpha / (count * actions)
 
         def loss(n: float) -> float:
@@ -221,9 +240,9 @@ def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavail
             error = (
                 (column.max - column.min) * math.sqrt(math.log(2 / each) / (2 * n)) if column else 0
             )
-            return factor * (floor + error + carry * radius)
+            return floor + direct * error + carried * radius
 
-        return Design(loss, count * actions, factor * floor, cells or None)
+        return Design(loss, count * actions, floor, cells or None)
 
     continuous = [state for state in model.state if state.continuous]
     free = [widths[state.name] for state in continuous if not state.cells]
@@ -235,42 +254,6 @@ def _log_designs(problem: Problem, model: Transitions) -> list[Design] | Unavail
         )
         for side in np.unique(np.geomspace(1, 10**7, 200).round())
     ]
-
-
-def _slope(
-    problem: Problem, model: Model, cost: float, kernel: float, irregular: str | None
-) -> float | Unavailable:
-    """L. On discrete states it is also at most the value's span over the least distance."""
-    criterion = _endless(problem)
-    found, steps = value_slope(cost, kernel, irregular, criterion), criterion.horizon
-    if isinstance(criterion, Average):
-        declared = model.minorization if isinstance(model, Transitions) else None
-        steps = 1 / declared.constant if declared else math.inf
-    if any(state.continuous for state in model.state):
-        return found
-    gaps = (
-        s.weight * (np.diff(Axis.of_variable(s).low).min(initial=np.inf) if s.values else 1)
-        for s in model.state
-    )
-    spanned = float(times(_cost_range(model), steps) / min(gaps))
-    if isinstance(found, Unavailable):
-        return spanned if math.isfinite(spanned) else found
-    return min(found, spanned)
-
-
-def _endless(problem: Problem) -> Endless:
-    if not isinstance(criterion := problem.criterion.meaning, Endless):
-        raise ProblemError("task: a plan is for discounted or average cost; certify a pilot sample")
-    return criterion
-
-
-def _cost_range(model: Model) -> float:
-    if (expression := cost_expression(model)) is None:
-        column = logged_cost(model) if isinstance(model, Transitions) else None
-        return column.max - column.min if column else math.inf
-    variables = [*model.state, *model.action, *(model.noise if isinstance(model, Dynamics) else ())]
-    low, high = enclose(expression, {v.name: Interval(*map(np.array, v.span)) for v in variables})
-    return float(np.nan_to_num(high - low, nan=np.inf, posinf=np.inf))
 
 
 def _same_actions(model: Model) -> bool:

@@ -65,3 +65,21 @@ def test_a_log_of_a_plant_with_no_input_needs_no_column_for_it():
     result = verified(changed(problem, data=log))
     assert 0.4 < result.certificate.value.lower < 0.5 < result.certificate.value.upper < 0.6
     assert result.policy.act({"x": 1}) == {"none": 0}
+
+
+def test_a_log_leaves_final_states_out_and_takes_what_any_step_allows():
+    model = {
+        "type": "transitions",
+        "state": [{"name": "s", "min": 0, "max": 3, "integer": True}],
+        "action": [{"name": "u", "values": [-1, 1, 2]}],
+        "allowed": "u == -1 or u == step",
+    }
+    problem = {"criterion": {"type": "probability", "reach": "s == 3", "steps": 2}, "model": model}
+
+    def walk(state, action, rng):
+        return {"s": state["s"] + action["u"]}
+
+    for log in (gather_pairs(problem, walk, 2), gather_trajectory(problem, walk, {"s": 1}, 99, 0)):
+        columns = log["columns"]
+        assert set(columns["s"]) == {0, 1, 2} and set(columns["u"]) == {-1, 1}
+        assert {-1, 3} <= set(columns["next_s"])

@@ -171,3 +171,70 @@ def test_an_angle_has_no_plan_since_its_next_value_jumps():
     state = [{"name": "x", "min": -2, "max": 2, "outside": "wrap"}]
     plan = plan_of(Heater().problem(state=state), 1)
     assert plan.recommended is None and "wraps" in plan.reason
+
+
+def over(steps, problem, discount=1.0):
+    return problem | {"criterion": {"type": "horizon", "steps": steps, "discount": discount}}
+
+
+def test_a_plan_over_a_horizon_sums_its_steps_and_needs_no_contraction():
+    equations = {"next": {"x": "2 * x + u + gain[step] * w"}, "constants": {"gain": [1, 3, 5]}}
+    problem = over(3, Heater().problem(final_cost="4 * abs(x)", **equations), 0.5)
+    # L_3 = 4, and each earlier slope is 1 + 0.5 * 2 * the next.
+    factor = 2 * (0.5 * 6 * 1 + 0.25 * 5 * 3 + 0.125 * 4 * 5)
+    expected = (factor * (0.5 + math.sqrt(math.log(20) / 2)) / 0.1) ** 2
+    assert plan_of(problem, 0.1).recommended == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize("model", [{}, {"cells": 10**5}, LOG])
+def test_a_long_discounted_horizon_has_the_plan_of_no_horizon(model):
+    problem = Heater().problem(**model)
+    endless = plan_of(problem, 5).recommended
+    assert plan_of(over(300, problem, 0.8), 5).recommended == pytest.approx(endless, rel=1e-6)
+    timed = changed(problem, cost="abs(x) + 0.5 * u^2 + step")
+    assert plan_of(over(500, timed, 0.8), 5).recommended == pytest.approx(endless, rel=1e-6)
+
+
+def test_a_final_cost_has_a_grid_error_of_its_own():
+    plan = plan_of(over(1, Heater().problem(4, final_reward="3 * x")), 0.1)
+    assert plan.floor == pytest.approx(2 * (1 + 3 * 1.7 + 3))
+
+
+def test_the_draws_of_a_plan_over_a_horizon_meet_its_curve():
+    rng, plant, final = np.random.default_rng(0), shop(3, setup=1), 2.0 * np.arange(4)
+    problem = over(4, changed(plant.problem([1] * 4), final_cost="2 * x"))
+    worst = 0
+
+    def backward(law, policy=None):
+        (kernel, costs), value, chosen = plant.arrays(law), final, []
+        for step in range(4):
+            q = costs + kernel @ value
+            chosen.append(q.argmin(1) if policy is None else policy[step])
+            value = q[np.arange(4), chosen[-1]]
+        return value, chosen
+
+    for point in plan_of(problem, 20).curve:
+        for law in rng.dirichlet(np.ones(4), 40):
+            policy = backward(rng.multinomial(point.samples, law) / point.samples)[1]
+            loss = (backward(law, policy)[0] - backward(law)[0]).max()
+            assert loss <= point.loss_bound
+            worst = max(worst, loss)
+    assert worst > 0
+
+
+@pytest.mark.parametrize(
+    ("change", "model", "why"),
+    [
+        ({"criterion": {"type": "probability", "steps": 3}}, {}, "not for the probability"),
+        ({"criterion": {"type": "total"}}, {"terminal": "x > 1"}, "not for the total"),
+        ({}, {"terminal": "x > 1"}, "does not go with `terminal`"),
+        ({"measures": {"far": {"of": "x > 1", "at_most": 0.1}}}, {}, "limit on 'far'"),
+    ],
+)
+def test_a_plan_refuses_what_it_does_not_cover(change, model, why):
+    assert why in refusal(Heater().problem(**model) | {"task": "plan", "target_loss": 1} | change)
+
+
+def test_a_final_cost_that_jumps_has_no_plan():
+    plan = plan_of(over(3, Heater().problem(final_cost="x > 0")), 1)
+    assert plan.recommended is None and "at step 3" in plan.reason
