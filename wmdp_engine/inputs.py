@@ -1,16 +1,20 @@
 """Reading the tables that a problem names into the columns that its model needs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from wmdp_engine.formats.selection import Need, Selection, available, select
+from wmdp_engine.formats.selection import Ended, Need, Selection, available, select
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.packing import to_json
+from wmdp_engine.trusted.arrays import Columns, Mask
+from wmdp_engine.trusted.conventions import STEP
+from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.certificate import DataUse
-from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
-from wmdp_engine.trusted.documents.parts import Data, Variable
+from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.objective import logged_measures
+from wmdp_engine.trusted.documents.parts import Data, StateVariable, Variable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import (
     DATA,
@@ -21,10 +25,12 @@ from wmdp_engine.trusted.documents.samples import (
     Tables,
 )
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval, enclose
 from wmdp_engine.trusted.models.dynamics.build import may_be_saturated
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import logged_cost
 from wmdp_engine.trusted.models.pairs import Model
+from wmdp_engine.trusted.models.stops import stop_conditions, stopping_ranges
 from wmdp_engine.trusted.space.grid import Axis
 
 MAX_SAMPLES = 2**50
@@ -53,15 +59,14 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
     for path, data in problem.data().items():
         place = ".".join(path)
         if isinstance(model, Finite):
-            found = _finite_table(model, data, sources, place)
+            found = _finite_table(problem, model, data, sources, place)
         elif place == POLICY_TABLE:
-            found = _listed(model, data, [], sources, place)
+            found = _listed(model, data, _steps(problem), sources, place)
         elif isinstance(model, Dynamics):
-            found = _noise_or_log(model, data, sources)
+            found = _noise_or_log(problem, model, data, sources)
         else:
-            column = logged_cost(model)
-            costs = [Variable(name=column.column, min=column.min, max=column.max)] if column else []
-            found = _listed(model, data, costs, sources, place, [v.name for v in model.state])
+            ended = _ended(problem, [state.name for state in model.state])
+            found = _listed(model, data, _logged(problem, model), sources, place, ended)
         if found.repeats is not None and found.repeats.sum(dtype=float) > MAX_SAMPLES:
             raise ProblemError(f"{place}: `repeats` add up to over {MAX_SAMPLES:,}; use fewer")
         inputs.selections[place], inputs.tables[place] = (
@@ -75,7 +80,58 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
     return inputs
 
 
-def _finite_table(model: Finite, data: Data, sources: Sources, place: str) -> Selection:
+def _steps(problem: Problem) -> list[Need]:
+    """A policy's table may say at which step each row holds."""
+    if not (steps := problem.criterion.steps):
+        return []
+    return [Need(STEP, Variable(name=STEP, min=0, max=steps - 1, integer=True), optional=True)]
+
+
+def _logged(problem: Problem, model: Transitions) -> list[Need]:
+    """The columns of the cost and of the measures, each within the narrowest of its ranges."""
+    ranges: dict[str, tuple[float, float]] = {}
+    for each in filter(None, [logged_cost(model), *logged_measures(problem.measures).values()]):
+        low, high = ranges.get(each.column, (each.min, each.max))
+        low, high = ranges[each.column] = max(low, each.min), min(high, each.max)
+        if low >= high:
+            raise ProblemError(f"measures: the ranges of '{each.column}' differ; make them equal")
+    return [Need(name, Variable(name=name, min=a, max=b)) for name, (a, b) in ranges.items()]
+
+
+def _ended(problem: Problem, read: Collection[str]) -> Ended:
+    """The rows that the states which are read show to be past a run's end.
+
+    A set that reads `step` ends no row, as a log holds for every step.
+    """
+    model = problem.model
+    assert not isinstance(model, Finite)
+    if problem.criterion.steps:
+        clock = StateVariable(name=STEP, min=0, max=1)
+        model = model.model_copy(update={"state": [*model.state, clock]})
+    conditions = (each for each, _ in stop_conditions(model, problem.criterion))
+    known = [each for each in conditions if each.names and each.names <= set(read)]
+    stopping = stopping_ranges(model).keys() & set(read)
+    spans = {state.name: state.span for state in model.state if state.name in stopping}
+
+    def holds(states: Columns) -> Mask:
+        env = {name: Interval.point(values) for name, values in states.items()}
+        beyond = [
+            (states[name] < low) | (states[name] > high) for name, (low, high) in spans.items()
+        ]
+        truths = (enclose(each, env) for each in known)
+        return np.asarray(np.any([*beyond, *((lo > 0) | (hi < 0) for lo, hi in truths)], axis=0))
+
+    return Ended(sorted(stopping.union(*(each.names for each in known))), holds)
+
+
+def _state(state: StateVariable, prefix: str = "") -> Need:
+    """A column of a log."""
+    return Need(prefix + state.name, state, may_leave=state.outside == "stop")
+
+
+def _finite_table(
+    problem: Problem, model: Finite, data: Data, sources: Sources, place: str
+) -> Selection:
     def label(name: str, listed: Sequence[int | float | str] | None) -> Need:
         one_sort = listed and len({isinstance(each, str) for each in listed}) == 1
         return Need(
@@ -84,8 +140,10 @@ def _finite_table(model: Finite, data: Data, sources: Sources, place: str) -> Se
 
     needs = [label("state", model.states), label("action", model.actions)]
     if place == POLICY_TABLE:
-        return select(data, needs, sources, place)
+        return select(data, needs + _steps(problem), sources, place)
     needs += [label("next_state", model.states), Need("probability")]
+    if isinstance(problem.criterion.meaning, Probability):
+        return select(data, needs, sources, place)
     found = select(
         data, needs + [Need(n, optional=True) for n in ("cost", "reward")], sources, place
     )
@@ -97,22 +155,27 @@ def _finite_table(model: Finite, data: Data, sources: Sources, place: str) -> Se
 def _listed(
     model: Model,
     data: Data,
-    others: Sequence[Variable],
+    others: Sequence[Need],
     sources: Sources,
     place: str,
-    successors: Sequence[str] = (),
+    log: Ended | None = None,
 ) -> Selection:
-    """Columns of states and of actions. A plant with no input needs none for its one action."""
+    """Columns of states and of actions and, in a log, of next states.
+
+    A plant with no input needs none for its one action.
+    """
     spaced = [action for action in model.action if action.points]
     needs = [
-        Need(v.name, None if v in spaced else v, optional=v == NO_ACTION)
-        for v in (*model.state, *model.action, *others)
+        *(_state(state) if log else Need(state.name, state) for state in model.state),
+        *(Need(v.name, None if v in spaced else v, optional=v == NO_ACTION) for v in model.action),
+        *others,
     ]
     if len({need.name for need in needs}) < len(needs):
         raise ProblemError(
             f"{place}: the cost column has a variable's name; use it as an expression"
         )
-    found = select(data, needs, sources, place, model.constants, successors)
+    successors = [state.name for state in model.state] if log else []
+    found = select(data, needs, sources, place, model.constants, successors, log)
     if NO_ACTION in model.action:
         found.columns.setdefault(NO_ACTION.name, np.zeros(len(found.columns[model.state[0].name])))
     for action in spaced:
@@ -126,7 +189,7 @@ def _listed(
     return found
 
 
-def _noise_or_log(model: Dynamics, data: Data, sources: Sources) -> Selection:
+def _noise_or_log(problem: Problem, model: Dynamics, data: Data, sources: Sources) -> Selection:
     noise = {variable.name: variable for variable in model.sampled_noise}
     states = {variable.name: variable for variable in model.state}
     given = [states[variable.given] for variable in noise.values() if variable.given]
@@ -139,22 +202,23 @@ def _noise_or_log(model: Dynamics, data: Data, sources: Sources) -> Selection:
     equations = logged_equations(model)
     for equation in equations:
         needs.pop(equation.noise.name if equation.noise else "", None)
-        needs |= {name: Need(name, states[name]) for name in states if name in equation.reads}
+        needs |= {name: _state(states[name]) for name in states if name in equation.reads}
         for action in model.action:
             if action.name in equation.reads:
                 needs[action.name] = Need(action.name, action if action.names else None)
     learned = [equation.state for equation in equations]
     successors = [NEXT + name for name in learned]
     if len(available(data, successors, sources)) == len(successors):
-        needs |= {NEXT + name: Need(NEXT + name, states[name]) for name in learned}
-        found = select(data, list(needs.values()), sources, DATA, model.constants)
+        needs, paired = needs | {NEXT + name: _state(states[name], NEXT) for name in learned}, []
     else:
-        needs |= {name: Need(name, states[name]) for name in learned}
-        found = select(data, list(needs.values()), sources, DATA, model.constants, learned)
+        needs, paired = needs | {name: _state(states[name]) for name in learned}, learned
+    ended = _ended(problem, needs.keys() & states.keys())
+    found = select(data, list(needs.values()), sources, DATA, model.constants, paired, ended)
     for name in learned:
         values, error = found.columns[NEXT + name], model.model_errors[name]
         if (saturated := may_be_saturated(states[name], found.columns, error)).any():
-            row, near = int(saturated.argmax()), "within `model_error` of" if error else "at"
+            row = int(saturated.argmax())
+            near = "at" if values[row] in states[name].span else "within `model_error` of"
             raise ProblemError(
                 f"{found.place(row)}: the next '{name}' is {values[row]:.10g}, {near} the end of "
                 "its range, where saturation hides the noise; widen the range if the plant did not "

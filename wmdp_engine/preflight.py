@@ -22,6 +22,7 @@ from wmdp_engine.trusted.models.pairs import (
     next_expressions,
     state_grid,
 )
+from wmdp_engine.trusted.models.stops import stop_conditions
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
@@ -46,6 +47,9 @@ def preflight(problem: Problem) -> Size:
         return _finite(problem, model)
     cost_expression(model)
     allowed_expression(model)
+    list(stop_conditions(model, problem.criterion))
+    for field in model._given("final_cost", "final_reward"):
+        bound(model, getattr(model, field), f"model.{field}", model.state)
     if isinstance(model, Dynamics):
         _check_dynamics(model)
     sampled = not isinstance(model, Dynamics) or bool(model.sampled_noise or model.unknowns)
@@ -59,7 +63,7 @@ def preflight(problem: Problem) -> Size:
         raise ProblemError('model.data is missing; give it, or ask how much with "task": "plan"')
     if model.data and not sampled:
         raise ProblemError("model.data: no noise is sampled and nothing is unknown; remove it")
-    size = _size(model)
+    size = _size(model, problem.criterion.steps or 1)
     for name, rule in ((problem.policy and problem.policy.rule) or {}).items():
         action = next((each for each in model.action if each.name == name), None)
         bound(model, rule, f"policy.rule.{name}", model.state, result=action)
@@ -74,9 +78,12 @@ def _finite(problem: Problem, model: Finite) -> Size:
         raise ProblemError(
             "task: a finite model has nothing to sample, so there is nothing to plan"
         )
+    steps = problem.criterion.steps or 1
+    limits.require_steps_fit(steps, len(model.states or ()))
     if model.table is not None:
         return Size(len(model.states or ()) or None, len(model.actions or ()) or None, None)
-    names = names_of(model, None, limits.WorkBudget())
+    names = names_of(model, None, limits.WorkBudget(), problem.criterion)
+    limits.require_steps_fit(steps, len(names.states))
     kernel = read_kernel(model, None, names, "model")
     metric_of(model, names.states, limits.WorkBudget())
     if model.reference and model.reference.table is None:
@@ -102,12 +109,13 @@ def _check_dynamics(model: Dynamics) -> None:
             KnownLaw.of(group[0])
 
 
-def _size(model: Model) -> Size:
+def _size(model: Model, steps: int) -> Size:
     actions = math.prod(action.count for action in model.action if not action.ranged)
     cells = math.prod(
         state.cells or 1 if state.continuous else state.count for state in model.state
     )
     limits.require_pairs_fit(cells, actions)
+    limits.require_steps_fit(steps, cells)
     chosen = any(state.continuous and not state.cells for state in model.state)
     if not isinstance(model, Dynamics):
         return Size(None if chosen else int(cells), int(actions), None)

@@ -4,6 +4,7 @@ from wmdp_engine.trusted.errors import TooLargeError
 from wmdp_engine.trusted.models.context import Limits
 
 MAX_CELLS = 10**7
+MAX_DECISIONS = 2 * 10**7
 MAX_ACTIONS = 10**5
 MAX_PAIRS = 2**22
 MAX_PLANT_ROWS = 6 * 10**6
@@ -20,6 +21,16 @@ def require_pairs_fit(cells: float, actions: float, limit: int = MAX_PAIRS) -> N
         raise TooLargeError(
             f"the model has {cells:,.0f} cells × {actions:,.0f} actions, and the limits are "
             f"{MAX_CELLS:,} cells, {MAX_ACTIONS:,} actions and {limit:,} pairs; {_REDUCE}"
+        )
+
+
+def require_steps_fit(steps: int, cells: float) -> None:
+    """A policy has an action, and a certificate its values, for each step and cell."""
+    if steps * cells > MAX_DECISIONS:
+        raise TooLargeError(
+            f"the policy would have {steps:,} steps × {cells:,.0f} cells, and the limit is "
+            f"{MAX_DECISIONS:,}; use fewer `steps`, fewer `cells` or narrower integer ranges, or a "
+            "criterion with no `steps`"
         )
 
 

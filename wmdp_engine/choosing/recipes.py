@@ -7,8 +7,10 @@ import numpy as np
 
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
+from wmdp_engine.choosing.thresholds import with_thresholds
 from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
+from wmdp_engine.trusted.documents.objective import logged_measures
 from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
 from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe, Resolution
 from wmdp_engine.trusted.documents.request import Problem
@@ -59,9 +61,11 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
         return Recipe(resolution=RESOLUTION)
     if isinstance(model, Transitions):
         statements = [NEXT_STATES, MEAN_COSTS] if logged_cost(model) else [NEXT_STATES]
-        edges, shares = _log_edges(model, samples.total), _shares(problem, statements)
+        statements += logged_measures(problem.measures)
+        edges, shares = _log_edges(problem, model, samples.total), _shares(problem, statements)
         return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
     edges, bins = _cells_and_bins(model, fixed_edges(model, tables), samples.total)
+    edges = with_thresholds(problem, edges, fixed_edges(model, tables))
     return _dynamics_recipe(problem, model, samples, edges, bins, _atoms(model, edges))
 
 
@@ -78,6 +82,7 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
         for s in model.state
         if s.continuous
     }
+    edges = with_thresholds(problem, edges)
     recipe = _dynamics_recipe(problem, model, samples, edges, bins, PLANT_ATOMS)
     # A law that was not tested may be one that scipy integrates, slowly.
     quick = all(KnownLaw.of(each).accuracy.tested for each in model.noise if each.distribution)
@@ -267,7 +272,7 @@ def _round_count(most: float) -> int:
     return max(1, int(most * (1 + 1e-9)) // step * step)
 
 
-def _log_edges(model: Transitions, n: int) -> Edges:
+def _log_edges(problem: Problem, model: Transitions, n: int) -> Edges:
     axes, discrete = dimensions(model), _discrete_pairs(model)
     # The power balances the grid's part against the data's, and the factor is measured.
     factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(axes, 1)
@@ -278,7 +283,7 @@ def _log_edges(model: Transitions, n: int) -> Edges:
         cells = math.prod(len(each) - 1 for each in edges.values())
         return math.inf if cells * discrete > MAX_PAIRS else abs(math.log(cells / wanted))
 
-    return min(log_grids(model), key=misfit)
+    return min(log_grids(model, problem.criterion), key=misfit)
 
 
 def _discrete_pairs(model: Dynamics | Transitions) -> float:

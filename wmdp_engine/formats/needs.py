@@ -21,6 +21,8 @@ class Need:
     label: bool = False
     """The column stays as written: numbers if every cell is one, else text."""
     optional: bool = False
+    may_leave: bool = False
+    """Whether it may also lie beyond the variable's range."""
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -33,10 +35,11 @@ def check_values(need: Need, values: Vector, place: Callable[[int], str]) -> Non
     if variable is None or variable.names:
         return
     low, high = variable.span
-    good: Mask = (values >= low) & (values <= high)
+    inside: Mask = (values >= low) & (values <= high)
+    good = inside | need.may_leave
     expected = f"from {number_text(low)} to {number_text(high)}; widen `min` and `max`"
     if variable.values:
-        good = np.isin(values, np.array(variable.values, dtype=float))
+        good = np.isin(values, np.array(variable.values, dtype=float)) | (good & ~inside)
         shown = listed(variable.values, show=number_text)
         expected = f"one of {shown}; add it to the listed values"
     elif variable.integer and good.all():

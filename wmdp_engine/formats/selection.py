@@ -22,13 +22,13 @@ from wmdp_engine.formats.sources import Sources
 from wmdp_engine.formats.tables import read_table
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.refusals import worded
-from wmdp_engine.trusted.arrays import Columns, Indices, Vector
+from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
 from wmdp_engine.trusted.documents.certificate import DataUse
 from wmdp_engine.trusted.documents.parts import Constants, Data, Variable
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression, parse
 
-__all__ = ["Need", "Selection", "available", "inline_digest", "select"]
+__all__ = ["Ended", "Need", "Selection", "available", "inline_digest", "select"]
 
 MAX_REPEATS = 10**12
 
@@ -48,6 +48,14 @@ class Selection:
     """Names a selected row as its user sees it."""
 
 
+@dataclass(frozen=True)
+class Ended:
+    """Finds the rows that start where a run has already stopped. Nothing else is read of them."""
+
+    reads: Sequence[str]
+    holds: Callable[[Columns], Mask]
+
+
 def select(
     data: Data,
     needs: Sequence[Need],
@@ -55,6 +63,7 @@ def select(
     place: str,
     constants: Constants | None = None,
     successors: Sequence[str] = (),
+    ended: Ended | None = None,
 ) -> Selection:
     """The needs, and `next_<name>` for each of `successors`: as given, or from the next row."""
     query = _Query.of(data, needs, place, successors)
@@ -62,7 +71,7 @@ def select(
     compared: dict[tuple[str, str], bool] = {}
     for digest, cells in _tables(data, query.request(), sources, place):
         formulas = Formulas(cells, constants or {}, query.declared, compared)
-        parts.append(_Part(query, formulas).select())
+        parts.append(_Part(query, formulas).select(ended))
         uses.append(DataUse(dataset=digest, rows_used=parts[-1].size))
         del cells, formulas
         pa.default_memory_pool().release_unused()
@@ -75,6 +84,7 @@ def select(
     if not any(part.size for part in parts):
         raise ProblemError(
             f"{place}: no rows are left; check `where`, `episode` and `repeats`, or add data"
+            + (", from states at which a run goes on" if ended and ended.reads else "")
         )
     return _joined(parts, uses, query)
 
@@ -185,7 +195,7 @@ class _Part:
         self.query, self.formulas, self.cells = query, formulas, formulas.cells
         self.paired = self._paired_names()
 
-    def select(self) -> _Rows:
+    def select(self, ended: Ended | None) -> _Rows:
         query, table = self.query, self.cells.table
         rows = np.arange(table.size, dtype=np.int32)
         following = self._following(rows) if self.paired else rows
@@ -198,6 +208,9 @@ class _Part:
                 f"{self.cells.row_place(table.size - 1)} looks like a total, not a sample; "
                 "remove it, or leave it out with `where`"
             )
+        if ended and ended.reads:
+            states = {name: self._column(query.needs[name], rows) for name in ended.reads}
+            rows = rows[~ended.holds(states)]
         repeats = None
         if query.data.repeats:
             count = Variable(name="repeats", min=0, max=MAX_REPEATS, integer=True)

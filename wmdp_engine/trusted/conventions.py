@@ -9,6 +9,10 @@ BETTING_LADDER = tuple(2.0**k for k in (-20, -17, -14, -12, -10, *range(-8, 5)))
 """The λ of the intervals that hold at any stopping time."""
 GRID_LADDER = tuple(sorted({round(2 ** (step / 2)) for step in range(25)}))
 """The numbers of cells on which a log's widest axis may be counted."""
+RUNG_LEEWAY = 0.25
+"""By what share such a number may move, to put edges on the thresholds of the sets that stop."""
+THRESHOLD_MESH, THRESHOLD_CASES = 1024, 256
+"""Thresholds are sought on this many steps, for at most this many values of what else is read."""
 
 # How a problem is read.
 LISTED_WITHIN = 1e-9

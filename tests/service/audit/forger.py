@@ -103,7 +103,7 @@ class Forger:
     def odd_edges(self, recipe):
         model = self.evidence().problem.model
         if model.type == "transitions" and self.chance(0.8):
-            recipe["edges"] = self.pick(log_grids(model)[:10])
+            recipe["edges"] = self.pick(log_grids(model, self.evidence().problem.criterion)[:10])
             return
         name = self.pick(recipe["edges"])
         edges = np.array(recipe["edges"][name])

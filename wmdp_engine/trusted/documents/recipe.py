@@ -66,7 +66,7 @@ class Recipe(Strict):
     atoms: Count = 1
     """At most how many points stand for each continuous noise in the nominal model."""
     edges: dict[str, list[Number]] = {}
-    """The cell edges of each continuous state variable."""
+    """The cell edges of each continuous state variable. One listed twice is the lower cell's."""
     ranks: dict[str, list[Whole]] = {}
     """For noise with a band of order statistics: which, counted from 1."""
     bins: dict[str, Annotated[int, Field(ge=1, le=10**5)]] = {}

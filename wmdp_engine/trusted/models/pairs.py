@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.documents.models import Dynamics, Transitions
+from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.documents.parts import StateVariable, Variable
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Env, Expression, Interval, bind, enclose
+from wmdp_engine.trusted.expressions import Env, Expression, Interval, Span, bind, enclose
+from wmdp_engine.trusted.models.abstraction import Stops
+from wmdp_engine.trusted.models.stops import going_on, stops_of
 from wmdp_engine.trusted.rounding import LARGEST_COST
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
@@ -78,9 +82,11 @@ def _axis(variable: StateVariable, edges: Mapping[str, Iterable[float]]) -> Axis
     if not variable.continuous:
         return Axis.of_variable(variable, variable.weight)
     cuts = np.array(edges[variable.name], dtype=float)
-    if (cuts[0], cuts[-1]) != variable.span or not (np.diff(cuts) > 0).all():
+    axis = Axis.of_edges(variable.name, cuts, variable.weight, variable.outside == "wrap")
+    rising = (axis.low < axis.high) & (axis.owned_low <= axis.owned_high)
+    if (cuts[0], cuts[-1]) != variable.span or not rising.all():
         raise ProblemError(f"the cell edges of '{variable.name}' do not rise across its range")
-    return Axis.of_edges(variable.name, cuts, variable.weight, variable.outside == "wrap")
+    return axis
 
 
 @dataclass(frozen=True)
@@ -91,14 +97,21 @@ class Pairs:
     actions: Grid
     everywhere: Mask
     somewhere: Mask
+    stops: Stops | None
 
     @classmethod
-    def of(cls, model: Model, edges: Mapping[str, Iterable[float]]) -> Self:
-        """An action is allowed everywhere in a cell if the enclosure of `allowed` leaves 0 out."""
+    def of(cls, model: Model, edges: Mapping[str, Iterable[float]], objective: Criterion) -> Self:
+        """An action is allowed everywhere in a cell if the enclosure of `allowed` leaves 0 out.
+
+        Where a run surely stops, any action will do.
+        """
         grid, actions = state_grid(model, edges), action_grid(model)
         truth = enclose(allowed_expression(model), pair_env(grid, actions, "owned_high"))
         low, high = (np.broadcast_to(end, (grid.size, actions.size)) for end in truth)
-        pairs = cls(grid, actions, (low > 0) | (high < 0), (low != 0) | (high != 0))
+        stops = stops_of(model, objective, grid)
+        over = ~going_on(stops, grid)[:, None]
+        everywhere, somewhere = (low > 0) | (high < 0), (low != 0) | (high != 0)
+        pairs = cls(grid, actions, everywhere | over, somewhere | over, stops)
         pairs.require_defined(truth, "model.allowed")
         if (stuck := ~pairs.everywhere.any(axis=1)).any():
             remedy = "allow one there"
@@ -118,17 +131,22 @@ class Pairs:
     def size(self) -> int:
         return self.grid.size * self.actions.size
 
-    def boxes(self) -> Env:
-        return pair_env(self.grid, self.actions, "high")
+    @cached_property
+    def needed(self) -> Mask:
+        """The pairs that a run may take."""
+        return self.somewhere & going_on(self.stops, self.grid)[:, None]
+
+    def boxes(self) -> dict[str, Span]:
+        return pair_spans(self.grid, self.actions)
 
     def centres(self) -> Env:
-        return pair_env(self.grid, self.actions, "centres", "centres")
+        return pair_env(self.grid, self.actions, "centres")
 
     def first_where(self, mask: Mask) -> str | None:
-        """Names an allowed pair at which the mask, with any axes in front, holds."""
+        """Names a needed pair at which the mask, with any axes in front, holds."""
         if not mask.any():
             return None
-        found = mask.any(axis=tuple(range(max(mask.ndim - 2, 0)))) & self.somewhere
+        found = mask.any(axis=tuple(range(max(mask.ndim - 2, 0)))) & self.needed
         cell, action = divmod(int(found.argmax()), self.actions.size)
         names = f"{self.grid.describe(cell)}, {self.actions.describe(action)}"
         return names if found.any() else None
@@ -140,8 +158,13 @@ class Pairs:
                 "of a negative number or an index outside its list, or rule it out with `allowed`"
             )
 
+    def cost_range(self, least: Vector, most: Vector) -> tuple[float, float]:
+        """From each row's, over the pairs that are needed."""
+        needed = self.needed.ravel()
+        return (float(least[needed].min()), float(most[needed].max())) if needed.any() else (0, 0)
+
     def finite_cost(self, cost: Interval, place: str) -> Interval:
-        """With 0 in place of what only pairs that are never allowed can give."""
+        """With 0 in place of what only pairs that are never needed can give."""
         self.require_defined(cost, place)
         unbounded = ~(np.maximum(-cost.lo, cost.hi) < LARGEST_COST)
         if where := self.first_where(unbounded):
@@ -154,9 +177,17 @@ class Pairs:
         )
 
 
-def pair_env(grid: Grid, actions: Grid, high: str, low: str = "low") -> Env:
+def pair_env(grid: Grid, actions: Grid, high: str, low: str | None = None) -> Env:
     """Each cell between two of its axes' arrays, and each action."""
+    low = low or high.replace("high", "low")
     env = {name: Interval.point(values[None, :]) for name, values in actions.centres().items()}
     for axis, at in zip(grid.axes, grid.positions, strict=True):
         env[axis.name] = Interval(getattr(axis, low)[at, None], getattr(axis, high)[at, None])
     return env
+
+
+def pair_spans(grid: Grid, actions: Grid) -> dict[str, Span]:
+    """The real states that each cell owns, and each action."""
+    env = {name: Span(x[None, :], x[None, :]) for name, x in actions.centres().items()}
+    places = zip(grid.axes, grid.positions, strict=True)
+    return env | {axis.name: axis.span(at[:, None]) for axis, at in places}

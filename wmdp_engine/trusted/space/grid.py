@@ -14,6 +14,7 @@ from wmdp_engine.trusted.documents.certificate import Scalar
 from wmdp_engine.trusted.documents.parts import ActionVariable, Variable
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Env, Interval, Span
 from wmdp_engine.trusted.rounding import halfway, up
 
 
@@ -31,10 +32,17 @@ class Axis:
     wraps: bool = False
     default: Scalar | None = None
     """The value of a state that leaves it out."""
+    closed: tuple[int, ...] = ()
+    """The continuous cells that own their upper edge. Any other edge is the upper cell's."""
+    spacing: float | None = None
+    """What `tolerance` is a share of, if not the least gap between values."""
 
     @classmethod
     def of_edges(cls, name: str, edges: Vector, weight: float = 1.0, wraps: bool = False) -> Self:
-        return cls(name, edges[:-1], edges[1:], None, weight=weight, wraps=wraps)
+        """An inner edge that is listed twice belongs to the cell below it."""
+        twice = np.flatnonzero(np.diff(edges[:-1])[1:] == 0) + 1
+        closed, edges = tuple((twice - 1 - np.arange(twice.size)).tolist()), np.delete(edges, twice)
+        return cls(name, edges[:-1], edges[1:], None, weight=weight, wraps=wraps, closed=closed)
 
     @classmethod
     def of_names(cls, name: str, labels: Sequence[Scalar], weight: float = 1.0) -> Self:
@@ -72,7 +80,7 @@ class Axis:
         """A point that each cell owns, so that they rise strictly however narrow the cells are."""
         if not self.continuous:
             return self.low
-        return np.asarray(np.minimum((self.low + self.high) / 2, self.owned_high))
+        return np.asarray(np.clip((self.low + self.high) / 2, self.owned_low, self.owned_high))
 
     @cached_property
     def nodes(self) -> Vector:
@@ -80,20 +88,32 @@ class Axis:
         return np.append(self.low, self.high[-1]) if self.continuous else self.low
 
     @cached_property
+    def owned_low(self) -> Vector:
+        """The least float that each cell owns."""
+        least, above = self.low.copy(), np.array(self.closed, int) + 1
+        least[above] = np.nextafter(least[above], np.inf)
+        return least
+
+    @cached_property
     def owned_high(self) -> Vector:
         """The largest float that each cell owns."""
         if not self.continuous:
             return self.high
-        return np.append(np.nextafter(self.high[:-1], -np.inf), self.high[-1])
+        return np.append(np.nextafter(self.owned_low[1:], -np.inf), self.high[-1])
 
     @cached_property
     def tolerance(self) -> float:
         spacing = float(np.diff(self.low).min()) if self.size > 1 else 1.0
-        return 0.0 if self.continuous else LISTED_WITHIN * spacing
+        return 0.0 if self.continuous else LISTED_WITHIN * (self.spacing or spacing)
+
+    def span(self, cells: Indices) -> Span:
+        """The real numbers that these cells own."""
+        low, high = self.low[cells], self.high[cells]
+        return Span(low, high, low < self.owned_low[cells], self.owned_high[cells] < high)
 
     def locate(self, values: Vector) -> Indices:
-        """The cell that owns each value, or the nearest. A cell owns its lower edge."""
-        cuts = self.low[1:] if self.continuous else halfway(self.low[:-1], self.low[1:])
+        """The cell that owns each value, or the nearest."""
+        cuts = self.owned_low[1:] if self.continuous else halfway(self.low[:-1], self.low[1:])
         return np.searchsorted(cuts, values, side="right")
 
     def cover(self, low: Vector, high: Vector) -> tuple[Indices, Indices]:
@@ -105,6 +125,15 @@ class Axis:
             return self.locate(low), self.locate(high)
         first = np.searchsorted(self.low[1:], low + self.tolerance, side="right")
         return first, np.maximum(first, np.searchsorted(self.low[:-1], high - self.tolerance))
+
+    def cover_span(self, span: Span) -> tuple[Indices, Indices]:
+        """The same, less a cell that only an open end touches."""
+        first, last = self.cover(span.lo, span.hi)
+        if self.continuous and span.open_lo.any():
+            first = np.minimum(first + (span.open_lo & (span.lo == self.high[first])), last)
+        if self.continuous and span.open_hi.any():
+            last = np.maximum(last - (span.open_hi & (span.hi == self.low[last])), first)
+        return first, last
 
     def cover_widened(
         self, low: Vector, high: Vector, below: Vector, above: Vector
@@ -135,7 +164,8 @@ class Axis:
     def exported(self) -> dict[str, Any]:
         if self.labels is None:
             wrap = {"wrap": True} if self.wraps else {}
-            return {"name": self.name, "edges": self.nodes.tolist()} | wrap
+            edges = np.append(self.owned_low, self.high[-1])
+            return {"name": self.name, "edges": edges.tolist()} | wrap
         default = {} if self.default is None else {"default": self.default}
         return {"name": self.name, "values": list(self.labels)} | default
 
@@ -174,6 +204,19 @@ class Grid:
 
     def centres(self) -> dict[str, Vector]:
         return {a.name: a.centres[at] for a, at in zip(self.axes, self.positions, strict=True)}
+
+    def spans(self, trailing: int = 0) -> dict[str, Span]:
+        """Each axis's cells, on a dimension of their own, with so many more behind them all."""
+        places = np.ix_(*(np.arange(size) for size in (*self.shape, *[1] * trailing)))
+        return {axis.name: axis.span(at) for axis, at in zip(self.axes, places, strict=False)}
+
+    def floats(self, trailing: int = 0) -> Env:
+        """Likewise, from the least to the largest float that each cell owns."""
+        places = np.ix_(*(np.arange(size) for size in (*self.shape, *[1] * trailing)))
+        return {
+            axis.name: Interval(axis.owned_low[at], axis.owned_high[at])
+            for axis, at in zip(self.axes, places, strict=False)
+        }
 
     def locate(self, columns: Mapping[str, Vector], prefix: str = "") -> Indices:
         cells = np.zeros((), np.int64)

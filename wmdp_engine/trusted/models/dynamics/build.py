@@ -14,11 +14,11 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Columns, Mask
 from wmdp_engine.trusted.documents.models import Dynamics
-from wmdp_engine.trusted.documents.parts import Variable
+from wmdp_engine.trusted.documents.parts import StateVariable
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.abstraction import Abstraction, Coupling
+from wmdp_engine.trusted.models.abstraction import Abstraction, Coupling, Motion
 from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.dynamics.coupling import couple
 from wmdp_engine.trusted.models.dynamics.equations import Equations, enclosed
@@ -38,11 +38,16 @@ class DynamicsAbstraction(Abstraction):
     equations: Equations
     boxes: Boxes
 
+    def motion(self) -> Motion:
+        return self.backups.motion()
+
     def coupling(self) -> Coupling | Unavailable:
         return self._coupling
 
     @cached_property
     def _coupling(self) -> Coupling | Unavailable:
+        if self.boxes.grid_shape != self.grid.shape:
+            return Unavailable("it needs a state that cannot leave a range that stops")
         resolution = self.equations.context.recipe.resolution
         return couple(self.equations.model, self.boxes, self.backups, resolution)
 
@@ -80,7 +85,7 @@ def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> Dynam
     if needs_posts(model):
         raise ProblemError("a range of actions, or a state that wraps, needs the recipe of a plant")
     recipe = context.recipe
-    pairs = Pairs.of(model, recipe.edges)
+    pairs = Pairs.of(model, recipe.edges, context.objective)
     noise, fits = learned(model, pairs.grid, samples, context)
     equations = Equations.of(model, pairs, fits, context)
     own_bins = sum(
@@ -90,7 +95,6 @@ def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> Dynam
     context.limits.outcomes(*pairs.shape, math.prod(noise.shape), own_bins)
     boxes, outcomes = enclosed(equations, noise)
     nominal, rounding = nominal_model(equations, noise)
-    allowed = pairs.somewhere.ravel()
     return DynamicsAbstraction(
         criterion=context.criterion,
         grid=pairs.grid,
@@ -98,10 +102,8 @@ def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> Dynam
         backups=outcomes,
         allowed_everywhere=pairs.everywhere,
         allowed_somewhere=pairs.somewhere,
-        cost_range=(
-            float(outcomes.cost_low.min(axis=0)[allowed].min()),
-            float(outcomes.cost_high.max(axis=0)[allowed].max()),
-        ),
+        stops=pairs.stops,
+        cost_range=pairs.cost_range(outcomes.cost_low.min(axis=0), outcomes.cost_high.max(axis=0)),
         maximise=model.reward is not None,
         nominal=nominal,
         regularity=regularity_of(model, pairs, noise, fits, nominal, rounding, recipe.resolution),
@@ -110,9 +112,16 @@ def build_dynamics(model: Dynamics, samples: Samples, context: Context) -> Dynam
     )
 
 
-def may_be_saturated(state: Variable, log: Columns, error: float) -> Mask:
-    """The rows that end within `error` of the range's end, and so may not show their noise."""
+def may_be_saturated(state: StateVariable, log: Columns, error: float) -> Mask:
+    """The rows that end within `error` of the range's end, and so may not show their noise.
+
+    A state that stops does not saturate. But if a continuous one is logged right on an end, and
+    never beyond it, the log was probably clipped.
+    """
     (low, high), arrived = state.span, log[NEXT + state.name]
+    if state.outside == "stop":
+        clipped = np.intersect1d([low, high], [arrived.min(), arrived.max()])
+        return np.isin(arrived, clipped) & state.continuous
     return np.asarray((arrived - low <= error) | (high - arrived <= error))
 
 

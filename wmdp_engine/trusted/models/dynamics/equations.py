@@ -8,14 +8,16 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
-from wmdp_engine.trusted.expressions import Env, Expression, Interval, enclose
+from wmdp_engine.trusted.expressions import Expression, Interval, Span, Spans, enclose_open
 from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.dynamics.outcomes import Outcomes
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.pairs import Pairs, as_cost, cost_expression, next_expressions
+from wmdp_engine.trusted.models.stops import padding_of, stopping_ranges
 from wmdp_engine.trusted.noise.whole import Noise, by_bin
 from wmdp_engine.trusted.space.boxes import Boxes, boxes_around
 from wmdp_engine.trusted.space.grid import Axis
+from wmdp_engine.trusted.space.padding import Padding
 
 
 @dataclass(frozen=True)
@@ -33,31 +35,32 @@ class Equations:
         assert cost is not None
         return cls(model, pairs, cost, next_expressions(model), fits, context)
 
-    def costs(self, env: Env) -> Interval:
-        return self.pairs.finite_cost(as_cost(self.model, enclose(self.cost, env)), self.cost.place)
+    def costs(self, env: Spans) -> Interval:
+        payoff = enclose_open(self.cost, env).closure
+        return self.pairs.finite_cost(as_cost(self.model, payoff), self.cost.place)
 
-    def image(self, axis: Axis, env: Env) -> Interval:
+    def image(self, axis: Axis, env: Spans) -> Span:
         """The fitted equation's value, before it saturates."""
         fit, expression = self.fits.get(axis.name), self.next[axis.name]
         fitted = {name: Interval.point(x) for name, x in (fit.estimate if fit else {}).items()}
-        image = enclose(expression, env | fitted)
-        self.pairs.require_defined(image, expression.place)
+        image = enclose_open(expression, {**env, **fitted})
+        self.pairs.require_defined(image.closure, expression.place)
         return image
 
-    def spread(self, axis: Axis, env: Env) -> Vector:
+    def spread(self, axis: Axis, env: Spans) -> Vector:
         fit = self.fits.get(axis.name)
-        return fit.spread(env) if fit else np.zeros(())
+        return fit.spread({n: Interval(*x[:2]) for n, x in env.items()}) if fit else np.zeros(())
 
-    def next_cells(self, axis: Axis, env: Env) -> tuple[Indices, Indices]:
+    def next_cells(self, axis: Axis, env: Spans) -> tuple[Indices, Indices]:
         """The first and last cell that the true next value can be in.
 
         The fit's error is part of the equation, so it saturates with it. `model_error` is measured
         from the saturated value, and so counts in full at a range's end.
         """
-        (low, high), spread = self.image(axis, env), self.spread(axis, env)
-        error = self.model.model_errors[axis.name]
+        image, spread = self.image(axis, env), self.spread(axis, env)
+        (low, high), error = image.closure, self.model.model_errors[axis.name]
         if not (error or spread.any()):
-            return axis.cover(low, high)
+            return axis.cover_span(image)
         if not self.context.error_after_saturation:
             return axis.cover(*_widened(low, high, spread + error))
 
@@ -74,13 +77,24 @@ def _widened(low: Vector, high: Vector, reach: Vector | float) -> tuple[Vector, 
 
 
 def enclosed(equations: Equations, noise: Noise) -> tuple[Boxes, Outcomes]:
-    """The backups take the extreme of v over the box of cells that each image touches."""
+    """The backups take the extreme of v over the box of cells that each image touches.
+
+    The boxes are on the grid, padded on each axis whose range some image can leave.
+    """
     pairs, context = equations.pairs, equations.context
-    env, runs = pairs.boxes() | noise.bins(), []
-    for axis in pairs.grid.axes:
+    env: Spans = {**pairs.boxes(), **noise.bins()}
+    padding, left = padding_of(equations.model, pairs.grid), stopping_ranges(equations.model)
+    runs = []
+    for axis, margin in zip(padding.grid.axes, padding.margins, strict=True):
         first, last = equations.next_cells(axis, env)
+        if margin and not pairs.first_where((first < margin) | (last >= axis.size - margin)):
+            del left[axis.name]
+            first, last = (
+                np.clip(x - margin, 0, axis.size - 2 * margin - 1) for x in (first, last)
+            )
         runs.append((first.astype(np.int32), last.astype(np.int32)))
-    boxes, terms = boxes_around(pairs.grid.shape, runs, context.recipe.resolution.boxes)
+    padding = Padding.of(pairs.grid, left)
+    boxes, terms = boxes_around(padding.grid.shape, runs, context.recipe.resolution.boxes)
     flat, bins = zip(*(by_bin(term, noise.shape, pairs.shape) for term in terms), strict=True)
     offsets = np.cumsum([0, *map(len, flat)])[:-1]
     cost = equations.costs(env)
@@ -88,7 +102,7 @@ def enclosed(equations: Equations, noise: Noise) -> tuple[Boxes, Outcomes]:
     return boxes, Outcomes(
         noise=noise,
         discount=context.criterion.beta,
-        maxima=boxes.maxima,
+        maxima=lambda v: boxes.maxima(padding.padded(v)),
         terms=np.concatenate(flat),
         term_bins=np.array(bins) + offsets[:, None],
         cost_low=cost_low,

@@ -10,6 +10,7 @@ from wmdp_engine.trusted.models.dynamics.equations import Equations
 from wmdp_engine.trusted.models.dynamics.regularity import Rounding
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.pairs import Pairs
+from wmdp_engine.trusted.models.stops import going_on, padding_of
 from wmdp_engine.trusted.noise.whole import Noise, by_bin
 from wmdp_engine.trusted.rounding import largest, sum_error
 from wmdp_engine.trusted.space.grid import Axis
@@ -21,9 +22,14 @@ def nominal_model(equations: Equations, noise: Noise) -> tuple[FiniteModel, Roun
     pairs = equations.pairs
     env, shape = pairs.centres() | noise.atoms(), noise.atom_shape + pairs.shape
     cells, moved, error = np.zeros((), np.int32), 0.0, 0.0
-    for axis in pairs.grid.axes:
+    padding, inside = padding_of(equations.model, pairs.grid), np.ones((), bool)
+    for axis, margin in zip(pairs.grid.axes, padding.margins, strict=True):
         reach = equations.spread(axis, env) + equations.model.model_errors[axis.name]
-        at, off = _landing(equations, axis, equations.image(axis, env), exact=not reach.any())
+        image = equations.image(axis, env).closure
+        at, off = _landing(equations, axis, image, exact=not reach.any())
+        if margin:
+            low, high = axis.low[0] - axis.tolerance, axis.high[-1] + axis.tolerance
+            inside = inside & (low <= image.hi) & (image.lo <= high)
         cells = cells * np.int32(axis.size) + at.astype(np.int32)
         moved += axis.weight * _largest(off, pairs)
         error += axis.weight * _largest(reach, pairs)
@@ -31,6 +37,10 @@ def nominal_model(equations: Equations, noise: Noise) -> tuple[FiniteModel, Roun
     atoms = len(weights)
     by_row = np.broadcast_to(weights.T[:, None, :], (*pairs.shape, atoms))
     targets = np.moveaxis(np.broadcast_to(cells, shape).reshape(atoms, *pairs.shape), 0, -1)
+    if not inside.all():
+        by_row = by_row * np.moveaxis(
+            np.broadcast_to(inside, shape).reshape(-1, *pairs.shape), 0, -1
+        )
     starts = np.arange(pairs.size + 1) * atoms
     matrix = sparse.csr_array(
         (by_row.flatten(), targets.flatten(), starts), shape=(pairs.size, pairs.grid.size)
@@ -46,8 +56,20 @@ def nominal_model(equations: Equations, noise: Noise) -> tuple[FiniteModel, Roun
     lost = 2 * sum_error(atoms)
     cost_error = _largest(high - low + lost * np.abs(high), pairs)
     moved += lost * GridMetric(pairs.grid).diameter
-    nominal = FiniteModel(matrix, np.where(pairs.everywhere, costs, np.inf))
-    return nominal, Rounding(cost_error, moved, error)
+    return finite_model(pairs, matrix, costs), Rounding(cost_error, moved, error)
+
+
+def finite_model(pairs: Pairs, transitions: sparse.csr_array, costs: Vector) -> FiniteModel:
+    """A cell that surely stops becomes absorbing, at no cost."""
+    if (over := ~going_on(pairs.stops, pairs.grid)).any():
+        rows = np.repeat(over, pairs.actions.size)
+        ended = np.flatnonzero(rows)
+        loops = np.ones(ended.size), (ended, ended // pairs.actions.size)
+        transitions = sparse.diags_array(1.0 - rows) @ transitions
+        transitions = sparse.csr_array(transitions + sparse.csr_array(loops, transitions.shape))
+        transitions.sum_duplicates()
+        costs = np.where(over[:, None], 0.0, costs)
+    return FiniteModel(transitions, np.where(pairs.everywhere, costs, np.inf))
 
 
 def _landing(
@@ -68,4 +90,4 @@ def _landing(
 
 def _largest(values: Vector, pairs: Pairs) -> float:
     by_pair = values.max(axis=tuple(range(max(values.ndim - 2, 0))))
-    return largest([float(np.broadcast_to(by_pair, pairs.shape)[pairs.somewhere].max())])
+    return largest([float(np.broadcast_to(by_pair, pairs.shape)[pairs.needed].max(initial=0))])

@@ -1,12 +1,13 @@
 """Backups of the form: the extreme expectation, over a set of noise laws, of cost + β·v(next)."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.models.moving import Moving
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.parallel import compiled, in_threads
 from wmdp_engine.trusted.rounding import Side, backup_error
@@ -49,6 +50,27 @@ class Outcomes:
 
         in_threads(fill, list(self._chunks(rows)))
         return side * (result + backup_error(self.noise.terms, self._cost_size[rows], v))
+
+    def motion(self) -> Moving:
+        """An expected cost is at least the least of its outcomes, which is exact."""
+        free, one_bin = np.zeros((1, self.classes.size)), np.zeros_like(self.cost_bins)
+        moves = replace(self, discount=1.0, cost_low=free, cost_high=free, cost_bins=one_bin)
+        paid = replace(self, maxima=lambda _: np.zeros(self._boxes)).q(np.zeros(1), Side.LOWER)
+
+        def largest(v: Vector, rows: Indices | None) -> Vector:
+            rows = np.arange(self.classes.size) if rows is None else rows.astype(np.int64)
+            arrays = self.maxima(v), self.terms, self.term_bins, free, one_bin
+            result = np.empty(rows.size)
+            for _, places in self._chunks(rows):
+                result[places] = _outcomes(*arrays, 1.0, rows[places]).max(axis=0)
+            return result
+
+        return Moving(moves, largest, np.maximum(paid, self.cost_low.min(axis=0)))
+
+    @property
+    def _boxes(self) -> int:
+        """At least how many are in use."""
+        return int(self.terms.max(axis=1)[self.term_bins].sum(axis=0).max()) + 1
 
     def _chunks(self, rows: Indices) -> Iterator[tuple[int, Indices | slice]]:
         """Rows of one class, few enough that their outcomes stay in the processor's cache."""

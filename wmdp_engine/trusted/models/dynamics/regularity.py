@@ -20,6 +20,7 @@ from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.pairs import Pairs, cost_expression, next_expressions
+from wmdp_engine.trusted.models.stops import VALUES_JUMP
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.rounding import times
 from wmdp_engine.trusted.space.metric import GridMetric
@@ -77,6 +78,8 @@ def regularity_of(
     rounding: Rounding,
     resolution: Resolution,
 ) -> Regularity | Unavailable:
+    if pairs.stops:
+        return VALUES_JUMP
     if (pairs.everywhere != pairs.somewhere).any():
         return Unavailable(SPLIT_CELLS)
     slopes, width = Slopes.of(model, fits, resolution), pairs.grid.cell_diameter

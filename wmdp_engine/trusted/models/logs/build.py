@@ -3,6 +3,9 @@
 Each row's set holds the mean of the true kernels at that row's samples. For continuous states a
 ball of radius K_T·ρ around it holds the kernel at every point of the cell, where ρ is the largest
 mean distance from such a point to the samples. Mass in the ball crosses into a touching cell free.
+
+The outcomes are the cells, and one more beyond each end of a range that stops. Moving every next
+value beyond the range into that cell lengthens no distance, so the same ball holds.
 """
 
 import math
@@ -12,26 +15,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.documents.models import LoggedCost, Transitions
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
-from wmdp_engine.trusted.expressions import Interval, enclose
+from wmdp_engine.trusted.expressions import Interval, enclose_open
 from wmdp_engine.trusted.models.abstraction import (
     SPLIT_CELLS,
     VARYING_ACTIONS,
     Abstraction,
+    Motion,
     Regularity,
 )
 from wmdp_engine.trusted.models.context import Context
+from wmdp_engine.trusted.models.dynamics.nominal import finite_model
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.logs.rows import Counts, RowSets, banded_rows, interval_rows
+from wmdp_engine.trusted.models.moving import Moving
 from wmdp_engine.trusted.models.pairs import Pairs, as_cost, cost_expression
+from wmdp_engine.trusted.models.stops import VALUES_JUMP, padding_of
 from wmdp_engine.trusted.rounding import EPSILON, Side, backup_error, sum_error, well_up
 from wmdp_engine.trusted.space.metric import GridMetric
+from wmdp_engine.trusted.space.padding import Padding
 from wmdp_engine.trusted.uncertainty.balls import upper_in_ball
 from wmdp_engine.trusted.uncertainty.confidence import anytime
 
@@ -50,6 +58,8 @@ class LogBackups:
     shares: sparse.csr_array | None
     """With several axes, a ball around the shares themselves can be tighter than intervals."""
     slopes: Sequence[float]
+    padding: Padding
+    """The metric, the sets and the shares are on its grid."""
 
     @property
     def row_work(self) -> float:
@@ -60,7 +70,17 @@ class LogBackups:
         chosen = np.arange(self.cost.lo.size) if rows is None else rows.astype(np.int64)
         cost = (self.cost.hi if side is Side.UPPER else self.cost.lo)[chosen]
         slack = backup_error(self.sets.terms, np.abs(cost), v)
-        return np.asarray(cost + side * (self.discount * self._upper(side * v, chosen) + slack))
+        ahead = self._upper(self.padding.padded(side * v), chosen)
+        return np.asarray(cost + side * (self.discount * ahead + slack))
+
+    def motion(self) -> Moving:
+        """No log rules an outcome out, so every row may lead anywhere."""
+        free = np.zeros(self.cost.lo.size)
+
+        def largest(v: Vector, rows: Indices | None) -> Vector:
+            return np.full((free if rows is None else rows).size, self.padding.padded(v).max())
+
+        return Moving(replace(self, discount=1.0, cost=Interval(free, free)), largest, self.cost.lo)
 
     def _upper(self, v: Vector, rows: Indices) -> Vector:
         if self.reach is None and self.shares is None:
@@ -85,6 +105,11 @@ class LogAbstraction(Abstraction):
     backups: LogBackups
     visits: Indices
     """How often the log holds each pair."""
+    needed: Mask
+    """The rows that a run may take: those that are allowed, where it may go on."""
+
+    def motion(self) -> Motion:
+        return self.backups.motion()
 
 
 def logged_cost(model: Transitions) -> LoggedCost | None:
@@ -101,11 +126,12 @@ def rows_of(pairs: Pairs, samples: Samples) -> Indices:
 
 def build_transitions(model: Transitions, samples: Samples, context: Context) -> LogAbstraction:
     recipe, budget, resolution = context.recipe, context.budget, context.recipe.resolution
-    ladder = log_grids(model)
+    ladder = log_grids(model, context.objective)
     if recipe.edges not in ladder:
         raise ProblemError("the recipe's grid is not on the ladder that shares α")
-    pairs = Pairs.of(model, recipe.edges)
-    grid, rows, metric = pairs.grid, rows_of(pairs, samples), GridMetric(pairs.grid)
+    pairs = Pairs.of(model, recipe.edges, context.objective)
+    padding = padding_of(model, pairs.grid)
+    grid, rows, metric = padding.grid, rows_of(pairs, samples), GridMetric(padding.grid)
     arrivals = grid.locate(samples.columns, NEXT)
     counts = Counts.of(rows, arrivals, samples.counts, (pairs.size, grid.size))
     ordered = len(grid.axes) == 1 and not grid.axes[0].named
@@ -114,27 +140,25 @@ def build_transitions(model: Transitions, samples: Samples, context: Context) ->
         sets = banded_rows(counts, grid, risk, resolution.boxes)
     else:
         sets = interval_rows(counts, grid, risk)
-    spread = _spread(pairs, samples, rows, counts.visits)
+    spread = spread_of(pairs, samples, rows, counts.visits)
     if column := logged_cost(model):
         risk = budget.spend(MEAN_COSTS) / len(ladder)
-        cost, typical = _logged_costs(model, column, samples, rows, counts.visits, spread, risk)
+        cost, typical = logged_costs(model, column, samples, rows, counts.visits, spread, risk)
     else:
         cost, typical = _given_costs(model, pairs)
-    allowed = pairs.somewhere.ravel()
-    cost_range = float(cost.lo[allowed].min()), float(cost.hi[allowed].max())
-    nominal = _nominal(pairs, counts, typical, cost_range)
+    cost_range, shares = pairs.cost_range(*cost), _shares(pairs, counts, padding)
+    nominal = _nominal(pairs, shares[:, padding.inner_cells], counts.visits, typical, cost_range)
     reach = None
     if grid.continuous and model.lipschitz:
         reach = well_up(model.lipschitz.kernel * spread + metric.unevenness)
-    shares = nominal.transitions if len(grid.axes) > 1 else None
     # Such a row's nominal law is made up, so no ball around it holds anything.
     sets = replace(sets, radius=np.where(counts.visits > 0, well_up(sets.radius), metric.diameter))
-    backups = LogBackups(
-        context.criterion.beta, metric, cost, sets, reach, shares, resolution.ball_slopes
-    )
+    ball = reach, shares if len(grid.axes) > 1 else None, resolution.ball_slopes
+    backups = LogBackups(context.criterion.beta, metric, cost, sets, *ball, padding)
     return LogAbstraction(
         criterion=context.criterion,
-        grid=grid,
+        grid=pairs.grid,
+        stops=pairs.stops,
         actions=pairs.actions,
         nominal=nominal,
         backups=backups,
@@ -144,6 +168,7 @@ def build_transitions(model: Transitions, samples: Samples, context: Context) ->
         regularity=_regularity(model, pairs, nominal, backups, resolution),
         maximise=model.reward is not None,
         visits=counts.visits.astype(np.int64),
+        needed=pairs.needed.ravel(),
     )
 
 
@@ -157,7 +182,7 @@ def cost_constant(model: Transitions, resolution: Resolution) -> float:
     return model.lipschitz.cost if model.lipschitz else math.inf
 
 
-def _spread(pairs: Pairs, samples: Samples, rows: Indices, visits: Vector) -> Vector:
+def spread_of(pairs: Pairs, samples: Samples, rows: Indices, visits: Vector) -> Vector:
     """ρ. The mean distance is convex, so on each axis it is largest at an end of the cell."""
     spread = np.zeros(pairs.size)
     for axis, at in zip(pairs.grid.axes, pairs.grid.positions, strict=True):
@@ -176,14 +201,14 @@ def _given_costs(model: Transitions, pairs: Pairs) -> tuple[Interval, Vector]:
     expression = cost_expression(model)
     assert expression is not None
     whole, centre = (
-        pairs.finite_cost(as_cost(model, enclose(expression, env)), expression.place)
+        pairs.finite_cost(as_cost(model, enclose_open(expression, env).closure), expression.place)
         for env in (pairs.boxes(), pairs.centres())
     )
     low, high, typical = (np.broadcast_to(x, pairs.shape).ravel() for x in (*whole, centre.hi))
     return Interval(low, high), typical
 
 
-def _logged_costs(
+def logged_costs(
     model: Transitions,
     column: LoggedCost,
     samples: Samples,
@@ -209,20 +234,27 @@ def _logged_costs(
     return as_cost(model, payoff), typical
 
 
-def _nominal(
-    pairs: Pairs, counts: Counts, costs: Vector, cost_range: tuple[float, float]
-) -> FiniteModel:
-    """A pair that was never visited stays put at more than any cost, so that π avoids it."""
+def _shares(pairs: Pairs, counts: Counts, padding: Padding) -> sparse.csr_array:
+    """Rows × outcomes. A pair that was never visited stays put."""
     unvisited = np.flatnonzero(counts.visits == 0)
     places = (
         np.append(counts.row, unvisited),
-        np.append(counts.outcome, unvisited // pairs.shape[1]),
+        np.append(counts.outcome, padding.inner_cells[unvisited // pairs.shape[1]]),
     )
     shares = np.append(counts.shares, np.ones(unvisited.size))
-    matrix = sparse.csr_array((shares, places), shape=(pairs.size, pairs.grid.size))
+    return sparse.csr_array((shares, places), shape=(pairs.size, padding.grid.size))
+
+
+def _nominal(
+    pairs: Pairs,
+    shares: sparse.csr_array,
+    visits: Vector,
+    costs: Vector,
+    cost_range: tuple[float, float],
+) -> FiniteModel:
+    """A pair that was never visited costs more than any other, so that π avoids it."""
     deterrent = cost_range[1] + 1e-3 * (costs + cost_range[1] - 2 * cost_range[0])
-    costs = np.where(counts.visits > 0, costs, deterrent).reshape(pairs.shape)
-    return FiniteModel(matrix, np.where(pairs.everywhere, costs, np.inf))
+    return finite_model(pairs, shares, np.where(visits > 0, costs, deterrent).reshape(pairs.shape))
 
 
 def _regularity(
@@ -232,6 +264,8 @@ def _regularity(
     backups: LogBackups,
     resolution: Resolution,
 ) -> Regularity | Unavailable:
+    if pairs.stops:
+        return VALUES_JUMP
     if (pairs.everywhere != pairs.somewhere).any():
         return Unavailable(SPLIT_CELLS)
     allowed = pairs.everywhere.ravel()

@@ -164,7 +164,8 @@ class Plant(Frame):
             return Unavailable("the formulas need states that do not `wrap`")
         if not (self.recipe.plant and self.recipe.plant.formulas):
             return Unavailable("on this many cells the formulas cost far more than they can give")
-        pairs, noise = Pairs.of(model, self.recipe.edges), system.noise.on(self.grid)
+        pairs = Pairs.of(model, self.recipe.edges, system.context.objective)
+        noise = system.noise.on(self.grid)
         nominal, rounding = nominal_model(
             Equations.of(model, pairs, system.fits, system.context), noise
         )
