@@ -118,6 +118,10 @@ class Axis(BaseModel, use_attribute_docstrings=True):
     """Of a continuous variable's cells. A cell owns its lower edge, and the last one both."""
     values: list[Scalar] = []
     """Of a discrete variable."""
+    wrap: bool = False
+    """It is an angle, so a value beyond the edges comes round again."""
+    default: Scalar | None = None
+    """Its value in a state that leaves it out. A horizon's first axis, `step`, has 0."""
 
 
 class PolicyTable(Answer):

@@ -41,6 +41,12 @@ class DecisionTable:
         lower, upper = self.lower.item(cell), self.upper.item(cell)
         return Value(estimate=self.estimate.item(cell), lower=lower, upper=upper)
 
+    def bounds(self, cell: int) -> tuple[Value, float] | tuple[None, None]:
+        """The value and the loss bound, unless the total cost may be infinite."""
+        if not math.isfinite(self.upper.item(cell) - self.lower.item(cell)):
+            return None, None
+        return self.value(cell), self.loss_bound.item(cell)
+
     def decide(self, states: Sequence[Mapping[str, Any]], clip: bool = False) -> list[Decision]:
         """A state outside the model is refused or, with `clip`, gets an action and no bound.
 
@@ -52,12 +58,12 @@ class DecisionTable:
                 cell, clipped = self.policy.locate(state, clip)
             except ProblemError as error:
                 raise ProblemError(f"states[{index}]: {error.detail}") from None
-            bounded = not clipped and math.isfinite(self.upper.item(cell) - self.lower.item(cell))
+            value, loss_bound = (None, None) if clipped else self.bounds(cell)
             decisions.append(
                 Decision(
                     action=self.policy.actions[self.policy.table.item(cell)],
-                    value=self.value(cell) if bounded else None,
-                    loss_bound=self.loss_bound.item(cell) if bounded else None,
+                    value=value,
+                    loss_bound=loss_bound,
                     clipped=clipped,
                 )
             )

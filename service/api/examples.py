@@ -28,6 +28,7 @@ _SHOP = {
     "next": {"stock": "stock + order - demand"},
     "cost": "order + 0.5 * max(stock + order - demand, 0) + 4 * max(demand - stock - order, 0)",
 }
+_SAMPLED_SHOP = _SHOP | {"data": {"columns": {"demand": _DEMAND}}}
 _LOG = {
     "type": "transitions",
     "state": [{"name": "condition", "values": ["good", "worn"]}],
@@ -49,9 +50,28 @@ PROBLEMS = {
     "dynamics: equations, and samples of the noise": {
         "name": "shop",
         "criterion": _DISCOUNTED,
-        "model": _SHOP | {"data": {"columns": {"demand": _DEMAND}}},
+        "model": _SAMPLED_SHOP,
     },
     "transitions: only a log": {"name": "machine log", "criterion": _DISCOUNTED, "model": _LOG},
+    "horizon: a week, with a charge on what is left": {
+        "name": "shop for a week",
+        "criterion": {"type": "horizon", "steps": 7},
+        "model": _SAMPLED_SHOP | {"final_cost": "2 * stock"},
+        "start": [{"stock": 0}, {"stock": 3}],
+        "start_weights": [0.75, 0.25],
+    },
+    "probability: the chance of staying out of a state": {
+        "name": "machine for five days",
+        "criterion": {"type": "probability", "avoid": ["worn"], "steps": 5},
+        "model": {field: part for field, part in _FINITE["model"].items() if field != "costs"},
+        "start": [{"state": "good"}],
+    },
+    "measures: how often the shop is short": {
+        "name": "shop with a measure",
+        "criterion": _DISCOUNTED,
+        "model": _SAMPLED_SHOP,
+        "measures": {"short": {"of": "demand > stock + order"}},
+    },
     "plan: how much data a target needs": {
         "task": "plan",
         "target_loss": 2,
@@ -67,4 +87,5 @@ BATCHES = {
 STATES = {
     "for the finite example": {"states": [{"state": "worn"}]},
     "for the dynamics example": {"states": [{"stock": 0}, {"stock": 9}], "out_of_range": "clip"},
+    "for the horizon example": {"states": [{"stock": 0}, {"stock": 0, "step": 6}]},
 }

@@ -30,6 +30,9 @@ _COLUMNS = {
     "planned_samples": "plan.recommended",
     "revoked_at": "certificate.revocation.revoked_at",
     "error": "error.detail",
+    "loss_unit": "certificate.loss_unit",
+    "limits": "certificate.limits.status",
+    "measures": "certificate.measures",
 }
 
 
@@ -41,6 +44,8 @@ def results_csv(pages: Iterable[list[Job]]) -> Iterator[str]:
 
 def _cell(job: Job, path: str) -> Any:
     value: Any = reduce(lambda part, field: part and getattr(part, field), path.split("."), job)
+    if isinstance(value, list):
+        value = {each.name: each.model_dump(exclude={"name"}, exclude_none=True) for each in value}
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False) if value else None
     return value

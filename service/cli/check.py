@@ -14,13 +14,20 @@ if TYPE_CHECKING:
 def check(path: ProblemFile) -> None:
     """Validate a problem and its data, and estimate its size, without solving it."""
     from service.cli.display import print_facts
+    from wmdp_engine.explain.aims import aim_of
+    from wmdp_engine.explain.wording import ignored_payoff
     from wmdp_engine.formats.problem_file import load_problem
     from wmdp_engine.preflight import preflight
     from wmdp_engine.trusted.documents.models import Dynamics
 
-    problem = load_problem(path)
+    stated = load_problem(path)
+    problem, tables = stated.at(), {}
     cells, actions, work = preflight(problem)
     facts = [("model", f"{problem.model.type}, {problem.criterion.type} criterion")]
+    if (goal := problem.criterion).steps or goal.type == "probability":
+        facts.append(("aim", aim_of(goal, "the total")))
+    if problem.measures:
+        facts.append(("measures", ", ".join(problem.measures)))
     if _needs_server(problem, path.parent):
         facts.append(("data", "on a server, and not checked"))
     elif problem.task != "plan":
@@ -30,12 +37,13 @@ def check(path: ProblemFile) -> None:
         from wmdp_engine.trusted.models.plants.build import Plant
 
         inputs = read_inputs(problem, LocalSources(path.parent))
-        _, model = learn(problem, inputs.tables)
+        tables = inputs.tables
+        _, model = learn(problem, tables)
         if not isinstance(model, Plant):
             cells, actions = model.grid.size, model.actions.size
             work = work or model.nominal.transitions.nnz
         elif problem.policy:
-            _check_policy(problem, inputs.tables, model)
+            _check_policy(problem, tables, model)
         for place, selection in inputs.selections.items():
             rows = sum(use.rows_used for use in selection.uses)
             facts.append((place, f"{rows:,} rows of {', '.join(selection.columns)}"))
@@ -46,6 +54,7 @@ def check(path: ProblemFile) -> None:
             facts.append(("cells", "chosen while solving"))
         if ranged := [action.name for action in problem.model.action if action.ranged]:
             facts.append(("actions", f"any value of {' and '.join(ranged)} in its range"))
+    facts += [("warning", warning) for warning in ignored_payoff(stated, tables)]
     print_facts([*facts, ("result", f"{path} is valid")])
 
 

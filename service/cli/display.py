@@ -14,9 +14,26 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from service.web.numbers import about, assignments, at_least, at_most, band_digits, label
+from service.web.numbers import (
+    about,
+    advised,
+    assignments,
+    at_least,
+    at_most,
+    band_digits,
+    label,
+    limit,
+)
 from service.web.views import has_input
-from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize, Value
+from wmdp_engine.formats.export import is_timed
+from wmdp_engine.trusted.documents.certificate import (
+    Certificate,
+    FittedParameter,
+    Limits,
+    Measured,
+    SampleSize,
+    Value,
+)
 from wmdp_engine.trusted.documents.policy import Policy
 
 POLICY_LINES = 12
@@ -85,19 +102,26 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
     if certificate.loss_lower_bound > 0:
         loss = f"at least {at_least(certificate.loss_lower_bound)} and {loss}"
     yield "loss", f"{loss} ({certificate.loss_unit}), by the {certificate.method} bound"
-    yield "value", _band(certificate.value)
+    yield (
+        "probability" if certificate.loss_unit == "probability" else "value",
+        _band(certificate.value),
+    )
     if certificate.learned_value:
         yield "learned policy", _band(certificate.learned_value)
+    for measure in certificate.measures:
+        kept = f"; limit {limit(measure)}: {measure.limit}" if measure.limit else ""
+        yield "measure", f"{measure.name}: {_band(measure)}{kept}"
+    if certificate.limits and certificate.limits.detail not in certificate.summary:
+        yield "limits", certificate.limits.detail
     if comparison := certificate.comparison:
         distance = about(comparison.kernel_distance)
         yield "reference", f"exact loss {about(comparison.exact_loss)}, kernel distance {distance}"
     for fit in certificate.parameters:
-        interval = Value(estimate=fit.estimate, lower=fit.lower, upper=fit.upper)
-        yield "fitted", f"{fit.name}: {_band(interval)}"
+        yield "fitted", f"{fit.name}: {_band(fit)}"
     if policy and has_input(policy):
         yield "policy", "\n".join(policy_lines(policy))
     if certificate.sample_size:
-        yield from advice_facts(certificate.sample_size)
+        yield from advice_facts(certificate.sample_size, certificate.limits)
     for doubt in certificate.assumptions:
         if doubt.status == "doubted":
             yield "doubt", f"{doubt.name}: {doubt.detail} {doubt.remedy or ''}"
@@ -107,8 +131,8 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
         yield "warning", warning
 
 
-def advice_facts(advice: SampleSize) -> Facts:
-    target = f"a bound of {about(advice.target_loss, 3)}"
+def advice_facts(advice: SampleSize, limits: Limits | None = None) -> Facts:
+    target = advised(advice, limits)
     if advice.recommended is None:
         yield "advice", f"{target} is out of reach: {advice.reason}"
     elif advice.kind == "guarantee":
@@ -129,9 +153,10 @@ def advice_facts(advice: SampleSize) -> Facts:
 
 
 def policy_lines(policy: Policy) -> list[str]:
-    """The whole of a short policy. Of a long one, its start or, if continuous, a spread of it."""
+    """The whole of a short policy. Of a long one, its start or a spread of its cells and steps."""
     lines = _runs(policy)
-    if len(lines) > POLICY_LINES and any("edges" in axis for axis in policy.axes):
+    continuous = any("edges" in axis for axis in policy.axes)
+    if len(lines) > POLICY_LINES and (continuous or is_timed(policy)):
         return _samples(policy)
     return lines
 
@@ -188,7 +213,7 @@ def _span(axis: dict[str, Any], first: int, last: int) -> str:
     return f"{axis['name']} {' to '.join(ends)}"
 
 
-def _band(value: Value) -> str:
+def _band(value: Value | FittedParameter | Measured) -> str:
     digits = band_digits(value.lower, value.upper)
     ends = f"{at_least(value.lower, digits)} and {at_most(value.upper, digits)}"
     return f"{about(value.estimate, digits)}, truly between {ends}"

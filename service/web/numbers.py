@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
+from wmdp_engine.trusted.documents.certificate import Limits, Measured, SampleSize
+
 
 def about(number: float, digits: int = 4) -> str:
     return _rounded(number, digits, ROUND_HALF_EVEN)
@@ -40,6 +42,19 @@ def label(value: object) -> str:
 def assignments(values: Mapping[str, object]) -> str:
     """A state or an action."""
     return ", ".join(f"{name} = {label(value)}" for name, value in values.items())
+
+
+def limit(measure: Measured) -> str:
+    if measure.at_most is None:
+        return f"at least {label(measure.at_least)}"
+    return f"at most {label(measure.at_most)}"
+
+
+def advised(advice: SampleSize, limits: Limits | None) -> str:
+    """What the advice on samples aims at."""
+    if limits and limits.status != "met":
+        return "a proof of the limits"
+    return f"a bound of {about(advice.target_loss, 3)}"
 
 
 def _rounded(number: float, digits: int, rounding: str) -> str:

@@ -16,7 +16,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from service.web.views import Array, Scale, View, view
+from service.web.views import Array, Scale, View, dimensions, over_time, view
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.trusted.documents.certificate import SampleSize
 
@@ -48,33 +48,61 @@ class Plot:
     """A data URL. As an image, an SVG can run nothing, whatever text it holds."""
 
 
-def policy_plots(table: DecisionTable, through: int) -> list[Plot]:
-    """One for each action variable."""
+def policy_plots(table: DecisionTable, through: int, can_end: bool = False) -> list[Plot]:
+    """One for each action variable. A horizon's is by step, and also at one step if a plane."""
     policy, plots = table.policy, []
-    cut = view(policy, through, _dimensions(table))
-    chosen = policy.table[cut.cells]
+    still, moving = view(policy, through, dimensions(policy)), over_time(policy, through)
+    cuts = [still] if moving is None else [moving, *[still] * (len(still.scales) > 1)]
     for name in policy.actions[0]:
         values = list(dict.fromkeys(action[name] for action in policy.actions))
         scale = Scale.of({"name": name, "values": values})
         places = dict(zip((values[i] for i in scale.order), scale.centres, strict=True))
-        heights = np.array([places[action[name]] for action in policy.actions])[chosen]
-        draw = _steps if len(cut.scales) == 1 else _tiles
-        plots.append(draw("Policy" if name == "action" else f"Policy: {name}", cut, heights, scale))
+        levels = np.array([places[action[name]] for action in policy.actions])
+        for cut in cuts:
+            heights = levels[policy.table[cut.cells]]
+            # Only where a run has ended is a value exact, and there the action means nothing.
+            ended = table.lower[cut.cells] == table.upper[cut.cells]
+            blank = can_end and ended.any() and not ended.all()
+            title = "Policy" if name == "action" else f"Policy: {name}"
+            plot = _drawn(title, cut, np.where(ended & blank, np.nan, heights), scale)
+            plot.caption += " Blank where the run is decided." * bool(blank)
+            plots.append(plot)
     return plots
 
 
 def value_plots(table: DecisionTable, through: int, quantity: str) -> list[Plot]:
     """The value with its band, and the loss bound where it differs between states."""
-    line, plane = view(table.policy, through, 1), view(table.policy, through, _dimensions(table))
+    policy = table.policy
+    line, plane = view(policy, through, 1), view(policy, through, dimensions(policy))
+    moving = over_time(policy, through)
+    if moving and len(moving.scales) == 1:
+        line = plane = moving
     plots = [_band(line, table, quantity)]
-    if len(plane.scales) > 1 and _varies(table.estimate[plane.cells]):
-        plots.append(_tiles(f"Estimated {quantity}", plane, table.estimate[plane.cells]))
-    losses = table.loss_bound[plane.cells]
+    for cut in (plane, moving):
+        if (
+            cut
+            and len(cut.scales) > 1
+            and _varies(estimate := _bounded(table, table.estimate, cut))
+        ):
+            plots.append(_tiles(f"Estimated {quantity}", cut, estimate))
+    losses, sizes = (_bounded(table, each, plane) for each in (table.loss_bound, table.estimate))
     # A bound that is all rounding has no shape worth seeing.
-    if _varies(losses) and losses.max() > 1e-6 * np.abs(table.estimate).max():
-        draw = _steps if len(plane.scales) == 1 else _tiles
-        plots.append(draw("Loss bound in each state", plane, _largest_of_groups(plane, losses)))
+    if _varies(losses) and np.nanmax(losses) > 1e-6 * np.nanmax(np.abs(sizes)):
+        plots.append(_drawn("Loss bound in each state", plane, _largest_of_groups(plane, losses)))
+    if np.isnan(losses).any():
+        for plot in plots:
+            plot.caption += " Blank where the total may be infinite."
     return plots
+
+
+def _bounded(table: DecisionTable, values: Array, cut: View) -> Array:
+    """NaN where a state has no bound. Plots leave that blank."""
+    finite = np.isfinite(table.lower[cut.cells]) & np.isfinite(table.upper[cut.cells])
+    return np.where(finite, values[cut.cells], np.nan)
+
+
+def _drawn(title: str, cut: View, heights: Array, action: Scale | None = None) -> Plot:
+    return (_steps if len(cut.scales) == 1 else _tiles)(title, cut, heights, action)
 
 
 def _largest_of_groups(cut: View, heights: Array) -> Array:
@@ -124,16 +152,19 @@ def _steps(title: str, cut: View, heights: Array, action: Scale | None = None) -
         if action:
             _mark_axis(axes.yaxis, action)
         else:
-            axes.set(ylabel="loss bound", ylim=(0, 1.08 * heights.max()))
+            axes.set(
+                ylabel="loss bound",
+                ylim=(0, 1.08 * np.nanmax(heights) if _varies(heights) else None),
+            )
     return plot
 
 
 def _band(cut: View, table: DecisionTable, quantity: str) -> Plot:
     (scale,) = cut.scales
     firsts, edges = scale.groups(_MOST_STEPS)
-    lower = np.minimum.reduceat(table.lower[cut.cells], firsts)
-    upper = np.maximum.reduceat(table.upper[cut.cells], firsts)
-    estimate = table.estimate[cut.cells][firsts]
+    lower = np.minimum.reduceat(_bounded(table, table.lower, cut), firsts)
+    upper = np.maximum.reduceat(_bounded(table, table.upper, cut), firsts)
+    estimate = _bounded(table, table.estimate, cut)[firsts]
     caption = "The band holds both the true optimum and this policy's true value."
     plot = Plot(quantity.capitalize(), f"{caption} {_caption(cut, firsts.size)}")
     with _drawing(plot) as axes:
@@ -142,11 +173,12 @@ def _band(cut: View, table: DecisionTable, quantity: str) -> Plot:
             axes.bar(scale.centres, upper - lower, width, lower, color=_BAND, label="band")
             axes.plot(scale.centres, estimate, "o", color=_INK, markersize=4, label="estimate")
         else:
-            axes.stairs(upper, edges, baseline=lower, fill=True, color=_BAND, label="band")
+            ends = lower.repeat(2), upper.repeat(2)
+            axes.fill_between(edges.repeat(2)[1:-1], *ends, color=_BAND, lw=0, label="band")
             axes.stairs(estimate, edges, baseline=None, color=_INK, lw=1.5, label="estimate")
         axes.use_sticky_edges = False
-        low, high = float(lower.min()), float(upper.max())
-        if not _varies(np.array([low, high])):
+        low, high = float(np.fmin.reduce(lower)), float(np.fmax.reduce(upper))
+        if low <= high and not _varies(np.array([low, high])):
             margin = 0.05 * abs(high) or 1.0
             axes.set_ylim(low - margin, high + margin)
         _mark_axis(axes.xaxis, scale)
@@ -211,17 +243,14 @@ def _caption(cut: View, drawn: int) -> str:
     return f"{held}Drawn at {drawn:,} of {cut.cells.size:,} states or cells."
 
 
-def _dimensions(table: DecisionTable) -> int:
-    return 2 if sum(size > 1 for size in table.policy.shape) > 1 else 1
-
-
 def _marked(scale: Scale) -> bool:
     """Few enough separate states for each to have a mark of its own."""
     return not scale.continuous and scale.size <= _MOST_MARKS
 
 
 def _varies(values: Array) -> bool:
-    return bool(np.ptp(values) > 1e-5 * np.abs(values).max())
+    finite = values[np.isfinite(values)]
+    return bool(finite.size and np.ptp(finite) > 1e-5 * np.abs(finite).max())
 
 
 def _short(text: str, most: int) -> str:

@@ -41,6 +41,8 @@ _templates.filters |= {
     "percent": numbers.percent,
     "label": numbers.label,
     "assignments": numbers.assignments,
+    "limit": numbers.limit,
+    "advised": lambda certificate: numbers.advised(certificate.sample_size, certificate.limits),
     "sentence": _sentence,
     "grouped": "{:,}".format,
     "words": _words,

@@ -6,10 +6,13 @@ from typing import Any
 
 from service.store.history import History
 from service.web import views
+from service.web.numbers import label
 from service.web.rendering import render
 from wmdp_engine.decisions import DecisionTable
+from wmdp_engine.explain.aims import aim_of
 from wmdp_engine.trusted.documents.archive import COLUMNS, PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.documents.samples import TABLE
 
@@ -25,7 +28,11 @@ def report(certificate: Certificate, files: Mapping[str, bytes], history: Histor
 
     problem, table = json.loads(files[PROBLEM]), DecisionTable.from_files(files)
     worst = views.worst_cell(table.policy, table.loss_bound, problem.get("start"))
-    quantity = _quantity(problem, json.loads(files[COLUMNS]))
+    goal = Criterion.model_validate(problem["criterion"])
+    payoff = _payoff(problem, json.loads(files[COLUMNS]))
+    names = {"probability": "probability", "horizon": f"remaining {payoff}"}
+    quantity = names.get(goal.type, f"{goal.type} {payoff}")
+    can_end = goal.type in ("probability", "total") or bool(problem["model"].get("terminal"))
     advice, curve = certificate.sample_size, None
     if advice and advice.curve:
         curve = plots.sample_size_plot(advice, certificate.loss_bound)
@@ -36,24 +43,33 @@ def report(certificate: Certificate, files: Mapping[str, bytes], history: Histor
         history=history,
         policy=table.policy,
         quantity=quantity,
+        aim=aim_of(goal, payoff),
         has_input=views.has_input(table.policy),
         ranged=_ranged(problem),
         worst=views.describe(table.policy, worst),
         assumptions=sorted(certificate.assumptions, key=lambda a: _STATUS_ORDER.index(a.status)),
         bounds=sorted(certificate.bounds, key=lambda b: (b.loss_bound is None, b.loss_bound or 0)),
-        policy_plots=plots.policy_plots(table, worst) if views.has_input(table.policy) else [],
+        policy_plots=plots.policy_plots(table, worst, can_end)
+        if views.has_input(table.policy)
+        else [],
         value_plots=plots.value_plots(table, worst, quantity),
         curve=curve,
-        rows=_rows(table),
+        rows=_rows(table, _final_states(problem)),
     )
 
 
-def _quantity(problem: Mapping[str, Any], tables: Mapping[str, Any]) -> str:
+def _payoff(problem: Mapping[str, Any], tables: Mapping[str, Any]) -> str:
     model = problem["model"]
     given = [name for name, value in model.items() if value is not None]
     given += tables[TABLE]["columns"] if TABLE in tables else []
-    payoff = "reward" if "reward" in given or "rewards" in given else "cost"
-    return f"{problem['criterion']['type']} {payoff}"
+    return "reward" if "reward" in given or "rewards" in given else "cost"
+
+
+def _final_states(problem: Mapping[str, Any]) -> set[str]:
+    """Those that a finite model lists."""
+    goal = problem["criterion"]
+    sets = problem["model"].get("terminal"), goal.get("reach"), goal.get("avoid")
+    return {label(state) for each in sets if isinstance(each, list) for state in each}
 
 
 def _ranged(problem: Mapping[str, Any]) -> list[str]:
@@ -62,14 +78,15 @@ def _ranged(problem: Mapping[str, Any]) -> list[str]:
     return [action.name for action in actions if action.ranged]
 
 
-def _rows(table: DecisionTable) -> list[dict[str, Any]]:
+def _rows(table: DecisionTable, final: set[str]) -> list[dict[str, Any]]:
     """The whole policy, if it is short."""
     policy = table.policy
     if policy.table.size > _MOST_LISTED_CELLS:
         return []
-    columns = ("estimate", "lower", "upper", "loss_bound")
-    return [
-        {"state": views.coordinates(policy, cell), "action": policy.actions[action]}
-        | {column: float(getattr(table, column)[cell]) for column in columns}
-        for cell, action in enumerate(policy.table)
-    ]
+    rows = []
+    for cell, action in enumerate(policy.table):
+        state = views.coordinates(policy, cell)
+        chosen = None if state[-1] in final else policy.actions[action]
+        value, loss = table.bounds(cell)
+        rows.append({"state": state, "action": chosen, "value": value, "loss_bound": loss})
+    return rows

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.web.numbers import label
+from wmdp_engine.formats.export import is_timed
 from wmdp_engine.trusted.documents.models import NO_ACTION
 from wmdp_engine.trusted.documents.policy import Policy
 
@@ -66,14 +67,33 @@ class View:
 
 def view(policy: Policy, through: int, dimensions: int) -> View:
     """Along the state variables that have the most cells, and through the given cell."""
-    shape, at = policy.shape, np.unravel_index(through, policy.shape)
-    longest = sorted(range(len(shape)), key=lambda axis: -shape[axis])[:dimensions]
-    shown = {axis: Scale.of(policy.axes[axis]) for axis in longest}
-    places: list[Any] = list(at)
+    return _along(policy, through, _longest(policy)[:dimensions])
+
+
+def over_time(policy: Policy, through: int) -> View | None:
+    """Along a horizon's steps, and the state variable that has the most cells if any varies."""
+    if not is_timed(policy) or policy.shape[0] == 1:
+        return None
+    longest = _longest(policy)[0]
+    return _along(policy, through, [0, longest] if policy.shape[longest] > 1 else [0])
+
+
+def dimensions(policy: Policy) -> int:
+    """Of a view of one step."""
+    return 2 if sum(policy.shape[axis] > 1 for axis in _longest(policy)) > 1 else 1
+
+
+def _longest(policy: Policy) -> list[int]:
+    return sorted(range(is_timed(policy), len(policy.shape)), key=lambda axis: -policy.shape[axis])
+
+
+def _along(policy: Policy, through: int, axes: list[int]) -> View:
+    shown = {axis: Scale.of(policy.axes[axis]) for axis in axes}
+    places: list[Any] = list(np.unravel_index(through, policy.shape))
     for axis, indices in zip(shown, np.ix_(*(s.order for s in shown.values())), strict=True):
         places[axis] = indices
     held = describe(policy, through, without=shown)
-    return View(list(shown.values()), np.asarray(np.ravel_multi_index(places, shape)), held)
+    return View(list(shown.values()), np.asarray(np.ravel_multi_index(places, policy.shape)), held)
 
 
 def has_input(policy: Policy) -> bool:
@@ -83,7 +103,7 @@ def has_input(policy: Policy) -> bool:
 def worst_cell(policy: Policy, losses: Array, start: Sequence[Mapping[str, Any]] | None) -> int:
     """The start state's cell in which the loss bound is largest."""
     if start is None:
-        return int(losses.argmax())
+        return int(losses[: losses.size // policy.shape[0] if is_timed(policy) else None].argmax())
     return max((policy.locate(state)[0] for state in start), key=lambda cell: float(losses[cell]))
 
 

@@ -24,7 +24,7 @@ POSTGRES_URL = os.environ.get("WMDP_TEST_POSTGRES_URL")
 SCRIPTED = ["a fork of the template"]
 PLAIN = [sys.executable, "-m", "service.cli"]
 
-MACHINE, SHOP, LOG, PLAN = PROBLEMS.values()
+MACHINE, SHOP, LOG, *_, PLAN = PROBLEMS.values()
 
 
 def until(condition, seconds=60):

@@ -29,6 +29,11 @@ MARKOV = declared("markov_state", "The state holds all of the past that bears on
 BLIND_CONTROLLER = declared(
     "blind_controller", "The logging controller did not see the coming noise when it acted."
 )
+ENDS = proved(
+    "termination",
+    "From each start state this policy ends with probability 1. It is compared with the policies "
+    "that do, so one that can go on for ever does not count as better.",
+)
 
 
 def assumptions_of(
@@ -37,18 +42,20 @@ def assumptions_of(
     """Doubts come first. Data that disprove the model raise a ProblemError."""
     model = problem.model
     if isinstance(model, Finite):
-        found = [*_finite(problem, model)]
+        found = [*_finite(model)]
     elif isinstance(model, Dynamics):
         found = [MARKOV, *_dynamics(problem, model, recipe, built, data)]
     else:
         assert data is not None and isinstance(built, Abstraction)
-        found = [MARKOV, BLIND_CONTROLLER, *_log(model, built, data)]
+        found = [MARKOV, BLIND_CONTROLLER, *_log(problem, model, built, data)]
+    if isinstance(problem.criterion.meaning, Total):
+        found.append(ENDS)
     if problem.policy and problem.policy.rule and built.grid.continuous and built.actions.axes:
         found.append(declared("listed_rule", "The rule gives a listed action at every state."))
     return sorted(found, key=lambda each: each.status != "doubted")
 
 
-def _finite(problem: Problem, model: Finite) -> Iterator[Assumption]:
+def _finite(model: Finite) -> Iterator[Assumption]:
     if model.reference:
         yield declared("reference_is_true", "The `reference` model is the true system.")
     elif model.uncertainty:
@@ -57,8 +64,6 @@ def _finite(problem: Problem, model: Finite) -> Iterator[Assumption]:
         )
     else:
         yield declared("exact_model", "The model is the true system.")
-    if isinstance(problem.criterion.meaning, Total):
-        yield proved("termination", "Every policy reaches a terminal state.")
 
 
 def _dynamics(
@@ -181,10 +186,21 @@ def _selection(data: Selection, outcomes: set[str]) -> Iterator[Assumption]:
     )
 
 
-def _log(model: Transitions, built: Abstraction, data: Selection) -> Iterator[Assumption]:
+def _log(
+    problem: Problem, model: Transitions, built: Abstraction, data: Selection
+) -> Iterator[Assumption]:
     column = logged_cost(model)
     outcomes = {NEXT + state.name for state in model.state}
-    yield from _selection(data, outcomes | ({column.column} if column else set()))
+    measured = {name: m.of for name, m in problem.measures.items() if not isinstance(m.of, str)}
+    outcomes |= {each.column for each in (column, *measured.values()) if each}
+    yield from _selection(data, outcomes)
+    for name, each in measured.items():
+        steep = f", and its mean has a Lipschitz constant of at most {each.lipschitz or 0:g}"
+        yield declared(
+            f"measure_range[{name}]",
+            f"'{each.column}' stays from {each.min:g} to {each.max:g}"
+            f"{steep if built.grid.continuous else ''}.",
+        )
     yield declared("stationary_system", "The system that was logged is the one to be controlled.")
     if not model.lipschitz:
         return

@@ -1,20 +1,25 @@
 """A certificate's summary and warnings."""
 
+import math
 from collections.abc import Iterator
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
 
 import numpy as np
 
+from wmdp_engine.explain.aims import event_of, steps_of
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.criteria import Average
+from wmdp_engine.trusted.criteria import Average, Probability
 from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
-from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import TABLE, Tables
 from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
+from wmdp_engine.trusted.models.staged import model_varies
 from wmdp_engine.trusted.noise.known import KnownLaw
+from wmdp_engine.trusted.rounding import Side
 
 PAIRS_NAMED = 5
 RESCALED_BEYOND = 1e-9
@@ -27,6 +32,23 @@ def summary(
     confidence: float,
     assumptions: list[Assumption],
 ) -> str:
+    chance = isinstance(claims.model.criterion, Probability)
+    claim = _chance(problem, claims) if chance else _loss(problem, claims)
+    if len(problem.start_weights or ()) > 1:
+        claim = f"{claim.removesuffix('.')}, on average over the start states."
+    level = f"With {100 * confidence:.12g}% confidence"
+    sentence = f"{level} {claim}" if confidence < 1 else claim[0].upper() + claim[1:]
+    if verdict == "doubted":
+        doubts = ", ".join(each.name for each in assumptions if each.status == "doubted")
+        return f"The data cast doubt on {doubts}. If the assumptions hold even so: {sentence}"
+    if verdict == "uninformative":
+        return f"{sentence} That is true of every policy, so the certificate is uninformative."
+    return sentence
+
+
+def _loss(problem: Problem, claims: Stated) -> str:
+    if claims.optimal:
+        return f"this policy is {_optimal(problem)}."
     relative = claims.relative_loss
     share = (
         ""
@@ -36,28 +58,87 @@ def summary(
     amount = f"at most {_shown(claims.loss, ROUND_CEILING)}{share}"
     if claims.least_loss > 0:
         amount = f"at least {_shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
-    step = " per step" if isinstance(claims.model.criterion, Average) else ""
+    span = " per step" if isinstance(claims.model.criterion, Average) else ""
+    if steps := problem.criterion.steps:
+        span = f" over {steps_of(steps)}"
     gap = f"earns {amount} less" if claims.model.maximise else f"costs {amount} more"
+    return f"this policy {gap}{span} than the best use of the {_rivals(problem)}."
+
+
+def _chance(problem: Problem, claims: Stated) -> str:
+    """From one start or from their mean, the two ends. From several, the gap and its worst case."""
+    model, found, goal = claims.model, claims.found, problem.criterion
+    lower, upper = claims.in_user_sign(found.lower, found.upper)
+    low, high = claims.value(lower, Side.LOWER), claims.value(upper, Side.UPPER)
+    least, most = _chance_shown(low, ROUND_FLOOR), _chance_shown(high, ROUND_CEILING)
+    limited = any(each.limit is not None for each in problem.measures.values())
+    others = "no policy that meets the limits" if limited else "no policy"
+    if high - low <= max(1e-6 * min(high, 1 - low), 1e-11):
+        odds = f"{_chance_shown(low and (low + high) / 2, ROUND_HALF_EVEN, 6)}, up to rounding"
+    elif not _has_input(problem):
+        odds = f"from {least} to {most}"
+    elif goal.minimize:
+        odds = f"at most {most}" + (f", and {others} gets below {least}" if low > 0 else "")
+    else:
+        odds = f"at least {least}" + (f", and {others} exceeds {most}" if most != "1" else "")
+    does = f"{event_of(goal)} with probability {odds}"
+    subject = "this policy" if _has_input(problem) else "the plant"
+    if model.start_weights is not None or np.unique(model.start_cells).size == 1:
+        if claims.optimal and _has_input(problem):
+            return f"this policy is certified optimal among the {_rivals(problem)}: it {does}."
+        return f"{subject} {does}."
+    if claims.optimal and _has_input(problem):
+        return f"this policy's chance that a run {event_of(goal)} is {_optimal(problem)}."
+    states = "each start state" if problem.start else "every state"
+    gap, place = _shown(claims.loss, ROUND_CEILING), model.grid.describe(claims.cell)
+    if not _has_input(problem):
+        return (
+            f"the chance that the plant {event_of(goal)} is known to within {gap}, from {states}. "
+            f"From {place}, where it is least certain, it is {odds}."
+        )
+    return (
+        f"this policy's chance is within {gap} of the best, from {states}. From {place}, where "
+        f"that gap is widest, it {does}."
+    )
+
+
+def _chance_shown(chance: float, rounding: str, digits: int = 3) -> str:
+    """Near 1, with two digits of what is left."""
+    nines = math.floor(-math.log10(max(1 - chance, 1e-8)))
+    return _shown(min(chance, 1.0), rounding, max(digits, nines + 2))
+
+
+def _optimal(problem: Problem) -> str:
+    return f"certified optimal among the {_rivals(problem)}, up to rounding"
+
+
+def _rivals(problem: Problem) -> str:
     model = problem.model
     ranged = isinstance(model, Dynamics) and any(action.ranged for action in model.action)
-    rivals = "actions' whole range" if ranged else "listed actions"
-    claim = f"this policy {gap}{step} than the best use of the {rivals}."
-    if claims.optimal:
-        claim = f"this policy is certified optimal among the {rivals}, up to rounding."
-    level = f"With {100 * confidence:.12g}% confidence"
-    sentence = f"{level} {claim}" if confidence < 1 else claim.capitalize()
-    if verdict == "doubted":
-        doubts = ", ".join(each.name for each in assumptions if each.status == "doubted")
-        return f"The data cast doubt on {doubts}. If the assumptions hold even so: {sentence}"
-    if verdict == "uninformative":
-        return f"{sentence} That is true of every policy, so the certificate is uninformative."
-    return sentence
+    return "actions' whole range" if ranged else "listed actions"
+
+
+def _has_input(problem: Problem) -> bool:
+    return isinstance(problem.model, Finite) or problem.model.action != [NO_ACTION]
+
+
+def ignored_payoff(problem: Problem, tables: Tables) -> Iterator[str]:
+    """Of the problem as it was stated."""
+    if not isinstance(problem.criterion.meaning, Probability):
+        return
+    fields = "cost", "reward", "costs", "rewards"
+    given = [f"model.{name}" for name in fields if getattr(problem.model, name, None) is not None]
+    columns = tables[TABLE].columns if TABLE in tables else {}
+    given += [f"the column '{name}' of {TABLE}" for name in fields if name in columns]
+    if given:
+        yield f"{given[0]} is ignored, as the probability criterion counts no costs; remove it"
 
 
 def warnings_of(
     problem: Problem, model: Frame, gains: Vector, importance: Vector | None
 ) -> Iterator[str]:
     """`gains` is the learned policy's cost in the learned model."""
+    model = model.one_step
     if isinstance(model, FiniteAbstraction):
         yield from _mended_rows(model, "model")
         if model.truth:
@@ -73,8 +154,8 @@ def warnings_of(
                 f"{outside:.2g} of the law of '{noise.name}' lies outside its range; the bounds "
                 "hold whether that mass is dropped or moved to the ends, and are looser for it"
             )
-    if isinstance(model, LogAbstraction) and importance is not None:
-        yield from _log_warnings(model, model.visits, importance)
+    if isinstance(model, LogAbstraction):
+        yield from _log_warnings(model, model.visits, importance, model_varies(problem))
 
 
 def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
@@ -89,16 +170,24 @@ def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
         yield f"{place}: {repeated:,} repeated successors were added up"
 
 
-def _log_warnings(model: Abstraction, visits: Vector, importance: Vector) -> Iterator[str]:
-    allowed = model.allowed_somewhere.ravel()
-    if unvisited := int(((visits == 0) & allowed).sum()):
-        top = [row for row in np.argsort(-importance)[:PAIRS_NAMED] if importance[row] > 0]
-        named = ", ".join(f"{model.describe(row)} seen {visits[row]:,} times" for row in top)
+def _log_warnings(
+    model: Abstraction, visits: Vector, importance: Vector | None, varies: bool
+) -> Iterator[str]:
+    """`varies` is whether other steps may allow what the first rules out."""
+    going_on = ~model.stops.surely[:, None] if model.stops else np.True_
+    allowed = (model.allowed_somewhere & going_on).ravel()
+    if unvisited := np.flatnonzero((visits == 0) & allowed).tolist():
+        if importance is None:
+            named = f", such as {', '.join(map(model.describe, unvisited[:PAIRS_NAMED]))}"
+        else:
+            top = [row for row in np.argsort(-importance)[:PAIRS_NAMED] if importance[row] > 0]
+            seen = ", ".join(f"{model.describe(row)} seen {visits[row]:,} times" for row in top)
+            named = f"; the pairs that hold the bound up most are {seen}" if top else ""
         yield (
-            f"the log never visits {unvisited:,} of {allowed.sum():,} state-action pairs, which "
-            f"may lead anywhere; the pairs that hold the bound up most are {named}"
+            f"the log never visits {len(unvisited):,} of {allowed.sum():,} state-action pairs, "
+            f"which may lead anywhere{named}"
         )
-    if barred := int(visits[~allowed].sum()):
+    if not varies and (barred := int(visits[(~model.allowed_somewhere & going_on).ravel()].sum())):
         yield f"{barred:,} rows take an action that `allowed` rules out, and were not used"
     if sum(axis.continuous for axis in model.grid.axes) > 1:
         yield (
@@ -110,4 +199,4 @@ def _log_warnings(model: Abstraction, visits: Vector, importance: Vector) -> Ite
 def _shown(number: float, rounding: str, digits: int = 3) -> str:
     """Rounded to the side on which the sentence stays true."""
     rounded = float(Context(digits, rounding).create_decimal_from_float(number))
-    return f"{rounded:,.0f}" if 1e3 <= rounded < 1e15 else f"{rounded:g}"
+    return f"{rounded:,.0f}" if 1e3 <= rounded < 1e15 else f"{rounded:.{max(digits, 6)}g}"

@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import re
-import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from string import Template
@@ -12,6 +11,14 @@ from typing import Any
 
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
+
+_ROWS_AT_ONCE = 2**16
+_LINE_WIDTH = 96
+
+
+def is_timed(policy: Policy) -> bool:
+    """Whether it is a horizon's, whose first axis is the step. A state may have that name too."""
+    return len(policy.axes) > 1 and "default" in policy.axes[0]
 
 
 def safe_cell(text: str) -> str:
@@ -34,21 +41,22 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 def policy_csv(policy: Policy) -> str:
     """A row for each cell. A continuous variable has the columns `<name>_from` and `<name>_to`."""
     header: list[str] = []
-    cells: list[list[tuple[Any, ...]]] = []
+    cells: list[list[str]] = []
     for axis in policy.axes:
-        if "edges" in axis:
-            header += [f"{axis['name']}_from", f"{axis['name']}_to"]
-            cells.append(list(itertools.pairwise(axis["edges"])))
-        else:
-            header.append(axis["name"])
-            cells.append([(value,) for value in axis["values"]])
+        continuous = "edges" in axis
+        header += (
+            [f"{axis['name']}_{end}" for end in ("from", "to")] if continuous else [axis["name"]]
+        )
+        parts = itertools.pairwise(axis["edges"]) if continuous else zip(axis["values"])
+        cells.append([csv_text([[*part, ""]]).removesuffix("\r\n") for part in parts])
     names = list(policy.actions[0])
-    actions = [[action[name] for name in names] for action in policy.actions]
-    rows = (
-        itertools.chain(*cell, actions[index])
-        for cell, index in zip(itertools.product(*cells), policy.table.tolist(), strict=True)
-    )
-    return csv_text(itertools.chain([header + names], rows))
+    actions = [csv_text([[action[name] for name in names]]) for action in policy.actions]
+    # A horizon has millions of rows, so each value is written once, and the rows only join them.
+    states, pieces = map("".join, itertools.product(*cells)), [csv_text([header + names])]
+    for first in range(0, policy.table.size, _ROWS_AT_ONCE):
+        chosen = policy.table[first : first + _ROWS_AT_ONCE].tolist()
+        pieces.append("".join([next(states) + actions[index] for index in chosen]))
+    return "".join(pieces)
 
 
 _HEADER = Template("""\
@@ -56,7 +64,7 @@ _HEADER = Template("""\
  * Certificate: $certificate
  * Verdict: $verdict
  *
- *     double state[${P}_STATE_SIZE];
+ *     double state[${P}_STATE_SIZE];$clock
  *     state[$first_state] = ...;
  *     const double *action = ${p}_act(state);
  *     if (action) use(action[$first_action]);
@@ -116,15 +124,19 @@ def policy_header(policy: Policy, prefix: str = "wmdp") -> str:
     source.array(f"double {prefix}_actions[][{len(names)}]", rows)
     width = "char" if len(policy.actions) <= 2**8 else "short"
     width = "long" if len(policy.actions) > 2**16 else width
-    source.array(f"unsigned {width} {prefix}_table[]", map(str, policy.table.tolist()))
+    numerals = [str(index) for index in range(len(policy.actions))]
+    source.array(f"unsigned {width} {prefix}_table[]", (numerals[i] for i in policy.table.tolist()))
     if any(axis.get("wrap") for axis in policy.axes):
         source.parts.append(_WRAP.substitute(p=prefix))
+    timed = is_timed(policy)
+    clock = f"\n *     state[{states[0]}] = ...;  // decisions so far, 0 to {policy.shape[0] - 1}"
     return _HEADER.substitute(
         p=prefix,
         P=prefix.upper(),
         certificate=_comment(policy.certificate_id or "none"),
         verdict=_comment(policy.verdict or "unknown"),
-        first_state=states[0],
+        clock=clock if timed else "",
+        first_state=states[timed],
         first_action=actions[0],
         declarations="\n\n".join(source.parts),
         lookups="\n".join(f"    {line}" for lines in lookups for line in lines),
@@ -158,8 +170,11 @@ class _Source:
         return [float(positions[value]) for value in values]
 
     def array(self, declaration: str, entries: Iterable[str]) -> None:
-        body = textwrap.fill(", ".join(entries), 96, break_long_words=False, break_on_hyphens=False)
-        self.parts.append(f"static const {declaration} = {{\n{textwrap.indent(body, '    ')}\n}};")
+        items = list(entries)
+        count = max(1, _LINE_WIDTH // (max(map(len, items)) + 2))
+        lines = (", ".join(items[first : first + count]) for first in range(0, len(items), count))
+        body = ",\n    ".join(lines)
+        self.parts.append(f"static const {declaration} = {{\n    {body}\n}};")
 
     def lookup(self, index: int, axis: dict[str, Any]) -> list[str]:
         """The statements that move `cell` on by this axis. NaN fails every comparison."""

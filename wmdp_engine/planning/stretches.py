@@ -27,9 +27,10 @@ from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.expressions import Expression, Interval, enclose
+from wmdp_engine.trusted.models.final import final_expression
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
 from wmdp_engine.trusted.models.logs.build import logged_cost
-from wmdp_engine.trusted.models.pairs import Model, bound, cost_expression, next_expressions
+from wmdp_engine.trusted.models.pairs import Model, cost_expression, next_expressions
 from wmdp_engine.trusted.rounding import times
 from wmdp_engine.trusted.space.grid import Axis
 
@@ -120,8 +121,7 @@ def _over_horizon(
     assert not isinstance(model, Finite)
     if irregular and any(state.continuous for state in model.state):
         return Unavailable(irregular)
-    field = "final_cost" if model.final_reward is None else "final_reward"
-    final = bound(model, getattr(model, field) or "0", f"model.{field}", model.state)
+    final, _ = final_expression(model)
     names = [state.name for state in model.state]
     last = in_metric(constants_of(final, model.state, names, RESOLUTION), model.state)
     slope, span, unit = last, _range(final, model), _by_span(model, 1.0)

@@ -2,17 +2,19 @@
 name: starter inventory
 
 criterion:
-  type: discounted        # or `average`, with no discount
+  type: discounted        # or `average`, `total`, `horizon` (with `steps`) or `probability`
   discount: 0.95
 confidence: 0.95          # the probability that the certificate is right
 # target_loss: 2          # the loss that you can accept; sample-size advice aims at it
+# measures:               # what else to bound, and perhaps to limit
+#   short: {of: demand > stock + order, at_most: 0.1}
 
 model:
   type: dynamics
   # A variable has `values` (numbers or names), or `min` and `max`.
   # Without `integer` it is continuous, and such an action takes any value in its range.
   state:
-    # Beyond its range a state can `saturate` or, if it is an angle, `wrap`.
+    # Beyond its range a state can `saturate`, `stop` the run or, if it is an angle, `wrap`.
     - {name: stock, min: 0, max: 15, integer: true, outside: saturate}
   action:                 # leave it out for a plant with no input
     - {name: order, min: 0, max: 10, integer: true}

@@ -2,7 +2,7 @@
 name: starter maintenance model
 
 criterion:
-  type: discounted        # or `average` or `total`, with no discount
+  type: discounted        # or `average`, `total`, `horizon` (with `steps`) or `probability`
   discount: 0.9
 
 model:

@@ -2,7 +2,7 @@
 name: starter maintenance
 
 criterion:
-  type: discounted        # or `average`, with no discount
+  type: discounted        # or `average`, `total`, `horizon` (with `steps`) or `probability`
   discount: 0.9
 confidence: 0.95          # the probability that the certificate is right
 # target_loss: 2          # the loss that you can accept; sample-size advice aims at it

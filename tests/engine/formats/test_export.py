@@ -83,6 +83,20 @@ def test_the_header_agrees_with_the_policy_on_and_beside_every_edge(tmp_path, co
     assert len(set(printed.stdout.splitlines())) > 100
 
 
+def test_the_exports_of_a_horizon_have_the_step_first(tmp_path):
+    steps = {"name": "step", "values": list(range(300)), "default": 0}
+    table = np.random.default_rng(0).integers(9, size=(300, 250))
+    axes = [steps, {"name": "x", "edges": list(range(251))}]
+    policy = Policy(axes, [{"u": u} for u in range(9)], table)
+    header, *rows = policy_csv(policy).splitlines()
+    assert header == "step,x_from,x_to,u"
+    assert rows == [f"{t},{x},{x + 1},{u}" for (t, x), u in np.ndenumerate(table)]
+    assert "state[WMDP_STATE_STEP] = ...;  // decisions so far, 0 to 299" in policy_header(policy)
+    found = acted(tmp_path, policy, [*np.ndindex(table.shape), (300, 0), (-1, 0), (0.5, 0)])
+    assert found[:-3] == table.ravel().tolist() and np.isnan(found[-3:]).all()
+    assert policy.act({"x": 7}) == {"u": table[0, 7]}
+
+
 def test_two_policies_share_a_program_by_their_prefixes(tmp_path):
     for prefix, order in (("north", 3), ("south", 4)):
         policy = Policy([{"name": "stock", "values": [0]}], [{"order": order}], [0])

@@ -39,8 +39,9 @@ def test_every_example_runs(server):
         assert job["plan"] or job["certificate"]["verdict"] == "certified"
     for batch in examples("/v1/batches"):
         assert server.submit_batch(batch["problems"], wait=60)["counts"]["succeeded"] == 2
+    week = next(each for each in problems if each["criterion"]["type"] == "horizon")
     states = examples("/v1/certificates/{id}/actions")
-    for problem, body in zip((MACHINE, SHOP), states, strict=True):
+    for problem, body in zip((MACHINE, SHOP, week), states, strict=True):
         path = f"/v1/certificates/{server.certify(problem)['id']}/actions"
         assert server.post(path, json=body).status_code == 200
 

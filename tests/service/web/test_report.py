@@ -81,6 +81,38 @@ def test_a_plot_of_many_cells_hides_no_large_loss_bound(sizes):
     assert drawn[0] == drawn[1] != drawn[2]
 
 
+def timed(steps, *axes):
+    return table_of(
+        [{"name": "step", "values": list(range(steps)), "default": 0}, *axes], [0, 1, 2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "titles"),
+    [
+        ((1,), ["Policy: u", "Cost", "Loss bound in each state"]),
+        ((4,), ["Policy: u", "Cost", "Estimated cost", "Loss bound in each state"]),
+        ((4, 3), [*["Policy: u"] * 2, "Cost", *["Estimated cost"] * 2, "Loss bound in each state"]),
+    ],
+)
+def test_a_horizon_is_drawn_by_step(sizes, titles):
+    table = timed(1000, *({"name": f"x{n}", "edges": list(range(n + 1))} for n in sizes))
+    drawn = plots.policy_plots(table, 0) + plots.value_plots(table, 0, "cost")
+    assert [plot.title for plot in drawn] == titles
+    assert views.over_time(table.policy, 0).scales[0].name == "step"
+    assert views.worst_cell(table.policy, table.loss_bound, None) == np.prod(sizes) - 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sizes", [(5,), (900,), (30, 20)])
+def test_states_with_no_bound_are_left_blank(sizes):
+    table = table_of([{"name": f"x{n}", "values": list(range(n))} for n in sizes], [0])
+    for array in (table.estimate, table.upper, table.loss_bound):
+        array[1::2] = np.inf
+    drawn = plots.value_plots(table, 0, "cost")
+    assert len(drawn) > 1 and all("may be infinite" in plot.caption for plot in drawn)
+
+
 def test_a_report_is_the_same_each_time_and_lists_the_policy(server):
     path = "/v1/certificates/" + server.certify(PROBLEMS["discrete"])["id"]
     first, second = (re.sub("as of .*? UTC", "", server.get(f"{path}/report").text) for _ in "12")
