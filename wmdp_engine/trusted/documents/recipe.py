@@ -58,6 +58,10 @@ class PlantRecipe(Strict):
     """A known law's mean in each bin is bounded on this many steps."""
     formulas: Flag = False
     """Whether the nominal model is built, for `measured` and `regular`."""
+    points: dict[str, Count] = {}
+    segments: dict[str, Count] = {}
+    """On plain cells, for each range of actions: how many even points the policy may take, and
+    into how many equal segments the range is cut for the optimum."""
 
 
 class Recipe(Strict):

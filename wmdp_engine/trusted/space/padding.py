@@ -34,8 +34,12 @@ class Padding:
         return tuple(n - 2 * each for n, each in zip(self.grid.shape, self.margins, strict=True))
 
     def around(self, array: Vector) -> Vector:
-        """An array of cells or of nodes, with a dimension for each axis."""
-        return np.pad(array, [(m, m) for m in self.margins]) if any(self.margins) else array
+        """An array with a dimension for each axis. On nodes it is continuous, so ends repeat."""
+        for index in np.flatnonzero(self.margins):
+            widths = [(m, m) if at == index else (0, 0) for at, m in enumerate(self.margins)]
+            on_nodes = array.shape[index] > self.inner_shape[index]
+            array = np.pad(array, widths, "edge") if on_nodes else np.pad(array, widths)
+        return array
 
     def padded(self, v: Vector) -> Vector:
         return self.around(v.reshape(self.inner_shape)).ravel()

@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.arrays import Columns, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import Unavailable
@@ -23,14 +24,17 @@ from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.dynamics.regularity import regularity_of
 from wmdp_engine.trusted.models.pairs import Pairs, action_grid, state_grid
 from wmdp_engine.trusted.models.plants.layout import Layout
+from wmdp_engine.trusted.models.plants.products import Product
 from wmdp_engine.trusted.models.plants.stage import Stage
 from wmdp_engine.trusted.models.plants.supplied import Deployed
+from wmdp_engine.trusted.models.stops import VALUES_JUMP, padding_of, stops_of
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, given_grid
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.noise.within_bins import Within, anywhere, by_law
 from wmdp_engine.trusted.rounding import Side, sum_error
 from wmdp_engine.trusted.space.grid import Axis, Grid
+from wmdp_engine.trusted.space.padding import Padding
 from wmdp_engine.trusted.uncertainty.bands import Band
 
 
@@ -75,10 +79,11 @@ class Plant(Frame):
     @classmethod
     def of(cls, system: System, recipe: Recipe) -> Self:
         """Only the recipe's grids may differ from those that the system was learned with."""
-        model = system.model
+        model, grid = system.model, state_grid(system.model, recipe.edges)
         return cls(
             criterion=system.context.criterion,
-            grid=state_grid(model, recipe.edges),
+            grid=grid,
+            stops=stops_of(model, system.context.objective, grid),
             actions=action_grid(model),
             maximise=model.reward is not None,
             system=system,
@@ -86,10 +91,15 @@ class Plant(Frame):
         )
 
     @cached_property
+    def padding(self) -> Padding:
+        """Next values land on its axes, so those are the stages' states."""
+        return padding_of(self.system.model, self.grid)
+
+    @cached_property
     def stages(self) -> list[Stage]:
         """`model_error` comes first, as it is the last thing that happens to a state."""
         system, cuts = self.system, (self.recipe.plant or PlantRecipe()).posts
-        axes, noise = {axis.name: axis for axis in self.grid.axes}, system.noise
+        axes, noise = {axis.name: axis for axis in self.padding.grid.axes}, system.noise
         given = given_grid(self.grid, [name for block in noise.blocks for name in block.given])
         stages, number = list(self._error_stages()), 0
         for part in system.layout.parts:
@@ -115,7 +125,7 @@ class Plant(Frame):
     @cached_property
     def post_axes(self) -> list[Axis]:
         """In the order of the layout's posts."""
-        layout, axes = self.system.layout, {axis.name: axis for axis in self.grid.axes}
+        layout, axes = self.system.layout, {axis.name: axis for axis in self.padding.grid.axes}
         stages = self.stages[len(self.stages) - len(layout.parts) :]
         return [
             *(axis for stage in stages for axis in stage.posts),
@@ -125,8 +135,11 @@ class Plant(Frame):
     def through(
         self, array: Vector, apply: Callable[[Stage, Vector], Vector], first: Stage | None = None
     ) -> Vector:
-        """An array on the states' axes, taken through every stage to the posts' axes."""
-        held: list[Axis] = list(self.grid.axes)
+        """An array on the states' axes, taken through every stage to the posts' axes.
+
+        Beyond a range that stops it is 0, but a node array keeps the value at a continuous end.
+        """
+        held, array = list(self.padding.grid.axes), self.padding.around(array)
         for stage in sorted(self.stages, key=lambda each: each is not first):
             rest = [axis for axis in held if axis not in stage.states]
             array = array.transpose([held.index(axis) for axis in (*stage.states, *rest)])
@@ -147,6 +160,18 @@ class Plant(Frame):
         """Cell array on the posts: at least E[v(cell of x′)]."""
         return self.through(cells.reshape(self.grid.shape), Stage.ahead)
 
+    def quickly_ahead(self, cells: Vector) -> Vector:
+        """As `ahead`, and never tighter, but by matrix products where there can be."""
+
+        def apply(stage: Stage, each: Vector) -> Vector:
+            return (self._products[stage] or stage).ahead(each)
+
+        return self.through(cells.reshape(self.grid.shape), apply)
+
+    @cached_property
+    def _products(self) -> dict[Stage, Product | None]:
+        return {stage: Product.of(stage) for stage in self.stages}
+
     def majorant(self, nodes: Vector, side: Side) -> Vector:
         """Node array on the posts: nowhere below side·E[c₁ + β·v(x′)]."""
         discounted = side * self.criterion.beta * nodes
@@ -155,9 +180,26 @@ class Plant(Frame):
             self.through(discounted, lambda stage, each: stage.majorant(each, side)) + lost
         )
 
+    def exported(self, points: Columns) -> Policy:
+        """The policy that takes these values of the actions in each cell."""
+        names = [action.name for action in self.system.model.action]
+        listed = {axis.name: axis for axis in self.actions.axes}
+        if len(names) == len(listed):
+            return self.grid.policy(self.actions, self.actions.locate(points))
+        taken = np.column_stack([points[name] + 0.0 for name in names])
+        held, table = np.unique(taken, axis=0, return_inverse=True)
+        columns = [
+            [*map(listed[n].label, listed[n].locate(x))] if n in listed else x.tolist()
+            for n, x in zip(names, held.T, strict=True)
+        ]
+        actions = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return Policy([axis.exported() for axis in self.grid.axes], actions, table)
+
     @cached_property
     def regularity(self) -> Regularity | Unavailable:
         system, model = self.system, self.system.model
+        if self.stops:
+            return VALUES_JUMP
         if any(action.ranged for action in model.action):
             return Unavailable("the formulas need listed actions")
         if any(axis.wraps for axis in self.grid.axes):
@@ -175,7 +217,7 @@ class Plant(Frame):
 
     def _error_stages(self) -> Iterator[Stage]:
         """An error is a noise with one bin, of which nothing more is known."""
-        for axis in self.grid.axes:
+        for axis in self.padding.grid.axes:
             error = self.system.model.model_errors[axis.name]
             if error and not axis.continuous:
                 error = _listed_error(axis, error)

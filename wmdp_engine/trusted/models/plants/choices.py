@@ -14,8 +14,16 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Env, Interval, enclose, gradient
-from wmdp_engine.trusted.models.pairs import allowed_expression, pair_env
+from wmdp_engine.trusted.expressions import (
+    Env,
+    Interval,
+    Span,
+    Spans,
+    enclose,
+    enclose_open,
+    gradient,
+)
+from wmdp_engine.trusted.models.pairs import allowed_expression, as_cost, pair_env, pair_spans
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.layout import Post, parameters
 from wmdp_engine.trusted.models.plants.reach import (
@@ -27,9 +35,10 @@ from wmdp_engine.trusted.models.plants.reach import (
     extended,
 )
 from wmdp_engine.trusted.models.plants.sums import chained, collapsed, negated, product, size
+from wmdp_engine.trusted.models.stops import going_on
 from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.rounding import LARGEST_COST, Side, backup_error, sum_error, up
-from wmdp_engine.trusted.space.grid import Grid
+from wmdp_engine.trusted.space.grid import Axis, Grid
 
 CHUNK_ROWS = 2**16
 Result = TypeVar("Result")
@@ -59,14 +68,45 @@ class Choices:
 
     @cached_property
     def allowed(self) -> tuple[Mask, Mask]:
-        """Where every state and action of a row is allowed, and where some may be."""
+        """Where every state and action of a row is allowed, and where some may be.
+
+        Where a run surely stops, any action will do.
+        """
         truth = enclose(
             allowed_expression(self.plant.system.model),
             pair_env(self.plant.grid, Grid(()), "owned_high") | self.boxes,
         )
-        low, high = (np.broadcast_to(end, self.shape) for end in truth)
-        self._require(~np.isnan(low + high), "model.allowed is undefined", slice(None))
-        return (low > 0) | (high < 0), (low != 0) | (high != 0)
+        (low, high), over = truth, np.broadcast_to(~self._going_on, self.shape)
+        self._require(~np.isnan(low + high) | over, "model.allowed is undefined", slice(None))
+        return (low > 0) | (high < 0) | over, (low != 0) | (high != 0) | over
+
+    @cached_property
+    def needed(self) -> Mask:
+        """The rows that a run may take. Nothing is demanded of the others."""
+        return self.allowed[1] & self._going_on
+
+    @property
+    def _going_on(self) -> Mask:
+        return going_on(self.plant.stops, self.plant.grid)[:, None]
+
+    def landing(self) -> tuple[Reach, Indices]:
+        """The distinct boxes of posts, and each row's, from the states that its cell owns."""
+        plant, (cells, options), images = self.plant, self.shape, []
+        spread = (*plant.grid.shape, -1)
+        env: dict[str, Span | Interval] = {**plant.grid.spans(1)}
+        for name, box in self.boxes.items():
+            env[name] = Interval(*(e.reshape(spread) if len(e) > 1 else e[0] for e in box))
+        for post, axis in zip(plant.system.layout.posts, plant.post_axes, strict=True):
+            image = _owned_image(post, axis, env)
+            if (undefined := np.isnan(image.lo + image.hi)).any():
+                rows = np.broadcast_to(undefined, (*plant.grid.shape, options)).reshape(cells, -1)
+                failure = f"{post.expression.place} is undefined"
+                self._require(~(rows & self.needed), failure, slice(None))
+                low, high = (np.where(undefined, axis.low[0], end) for end in image.closure)
+                image = image._replace(lo=low, hi=high)
+            images.append(image)
+        reach, places = Reach.distinct(plant.post_axes, images)
+        return reach, np.broadcast_to(places, (*plant.grid.shape, options)).ravel()
 
     def residuals(self, nodes: Vector, side: Side, later: Vector | None = None) -> "Residuals":
         """Bounds r over each row, by the better of its plain enclosure and its mean-value form.
@@ -98,7 +138,7 @@ class Choices:
 
         def bounded(cells: slice) -> tuple[Vector, Interval, Reach]:
             env, shape = self.env(cells), (least[cells].size, self.shape[1])
-            cost, cost_slopes, posts, post_slopes, reach = self.local(cells, env, names)
+            cost, cost_slopes, posts, post_slopes, reach = local = self.local(cells, env, names)
             found = np.moveaxis(reach.maxima(tree).reshape(*shape, -1), -1, 0)
             rises = {a: Interval(-found[2 * k + 1], found[2 * k + 2]) for k, a in enumerate(smooth)}
             centre = self._centres(env)
@@ -128,19 +168,44 @@ class Choices:
                 np.inf,
                 0.0,
             )
-            plain = (cost.hi if side is Side.UPPER else -cost.lo) + found[0] - least[cells]
+            cost, landing = self._owned(cells, local)
+            most = found[0] if landing is reach else landing.maxima(tree)[:, 0].reshape(shape)
+            plain = (cost.hi if side is Side.UPPER else -cost.lo) + most - least[cells]
             best = np.fmin(plain, value + up(sum(reaches, rough)))
-            return best + sum_error() * (scale + size(cost) + np.abs(best)), cost, reach
+            return best + sum_error() * (scale + size(cost) + np.abs(best)), cost, landing
 
         bounds, costs, reaches = zip(*self.in_chunks(bounded), strict=True)
-        somewhere = self.allowed[1]
-        low, high = (np.concatenate(ends)[somewhere] for ends in zip(*costs, strict=True))
+        needed = self.needed if self.needed.any() else self.allowed[1]
+        low, high = (np.concatenate(ends)[needed] for ends in zip(*costs, strict=True))
         ranges = np.array([(low.min(), high.max()), *(stage.cost_range for stage in plant.stages)])
         lost = sum_error(len(ranges)) * float(np.abs(ranges).sum())
         cost_range = float(ranges[:, 0].sum()) - lost, float(ranges[:, 1].sum()) + lost
         return Residuals(
             plant, side * np.concatenate(bounds).ravel(), Reach.joined(reaches), cost_range
         )
+
+    def _owned(self, cells: slice, local: Local) -> tuple[Interval, Reach]:
+        """c₀ and the posts' boxes again, without the edges that the cells do not own.
+
+        That can matter only where something jumps, or a post's box ends right on an edge.
+        """
+        plant, (cost, _, posts, _, reach), needed = self.plant, local, self.needed[cells]
+        spans = {n: Span(*(e[cells] for e in span)) for n, span in self._spans.items()}
+        env: Spans = {**self.env(cells), **spans}
+        if any(np.isinf(size(each)).any() for each in local.cost_slopes):
+            paid = enclose_open(plant.system.layout.steady_cost, env).closure
+            low, high = as_cost(plant.system.model, paid)
+            cost = Interval(
+                np.where(needed, np.fmax(low, cost.lo), 0.0),
+                np.where(needed, np.fmin(high, cost.hi), 0.0),
+            )
+        jumps = any(np.isinf(size(each)).any() for own in local.post_slopes for each in own)
+        if jumps or any(map(_on_edges, plant.post_axes, posts)):
+            both = zip(plant.system.layout.posts, plant.post_axes, strict=True)
+            reach = Reach.of(
+                plant.post_axes, [_owned_image(*each, env) for each in both], needed.shape
+            )
+        return cost, reach
 
     def env(self, cells: slice) -> Env:
         """The closed cells, and their boxes of actions."""
@@ -150,8 +215,8 @@ class Choices:
         }
 
     def local(self, cells: slice, env: Env, names: Sequence[str]) -> Local:
-        """In the sign of costs. A row that is never allowed costs 0, and may lead anywhere."""
-        plant, layout, somewhere = self.plant, self.plant.system.layout, self.allowed[1][cells]
+        """In the sign of costs. A row that is never needed costs 0, and may lead anywhere."""
+        plant, layout, somewhere = self.plant, self.plant.system.layout, self.needed[cells]
         cost, cost_slopes = gradient(layout.steady_cost, env, names)
         if plant.maximise:
             cost, cost_slopes = negated(cost), [*map(negated, cost_slopes)]
@@ -181,7 +246,7 @@ class Choices:
 
     def in_chunks(self, work: Callable[[slice], Result]) -> list[Result]:
         step = max(1, CHUNK_ROWS // self.shape[1])
-        _ = self.allowed, self._states  # found once, before the threads ask
+        _ = self.needed, self._states, self._spans  # found once, before the threads ask
 
         def quietly(start: int) -> Result:
             # ∞ − ∞ and 0 × ∞ mark a jump, and each is dealt with where it can arise.
@@ -213,6 +278,10 @@ class Choices:
     def _states(self) -> Env:
         return pair_env(self.plant.grid, Grid(()), "high")
 
+    @cached_property
+    def _spans(self) -> dict[str, Span]:
+        return pair_spans(self.plant.grid, Grid(()))
+
     def _require(self, holds: Mask, failure: str, cells: slice) -> None:
         if not holds.all():
             cell, option = np.unravel_index(holds.argmin(), holds.shape)
@@ -241,8 +310,7 @@ class Residuals:
         reach, costs = (
             (self.reach, self.costs) if rows is None else (self.reach.take(rows), self.costs[rows])
         )
-        tree = Tree(extended(reach.axes, self.plant.ahead(side * v)[..., None]))
-        ahead = self.plant.criterion.beta * reach.maxima(tree)[:, 0]
+        ahead = self.plant.criterion.beta * reach.largest(self.plant.ahead(side * v))
         return np.asarray(costs + side * (ahead + backup_error(0, np.abs(costs), v)))
 
 
@@ -255,3 +323,21 @@ def _image(post: Post, env: Env) -> Interval:
     )
     spread = post.fit.spread(env)
     return Interval(np.nextafter(low - spread, -np.inf), np.nextafter(high + spread, np.inf))
+
+
+def _owned_image(post: Post, axis: Axis, env: Spans) -> Span:
+    """The true post is on its axis, so the image is clipped to it, which closes such an end."""
+    if post.fit:
+        image = Span(*_image(post, {name: Interval(*each[:2]) for name, each in env.items()}))
+    else:
+        image = enclose_open(post.expression, env)
+    if post.axis is None:
+        return image
+    low, high = (np.clip(end, axis.low[0], axis.high[-1]) for end in image.closure)
+    return Span(low, high, image.open_lo & (low == image.lo), image.open_hi & (high == image.hi))
+
+
+def _on_edges(axis: Axis, image: Interval) -> bool:
+    if not axis.continuous:
+        return False
+    return bool(axis.closed) or bool((axis.low[axis.locate(image.hi)] == image.hi).any())

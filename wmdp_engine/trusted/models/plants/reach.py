@@ -10,13 +10,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.errors import WitnessError
-from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.expressions import Interval, Span
 from wmdp_engine.trusted.parallel import compiled
 from wmdp_engine.trusted.rounding import sum_error, up
 from wmdp_engine.trusted.space.boxes import distinct
@@ -101,12 +102,29 @@ class Reach:
     """Axes × boxes."""
 
     @classmethod
-    def of(cls, axes: Axes, images: Sequence[Interval], shape: tuple[int, ...]) -> Self:
+    def of(cls, axes: Axes, images: Sequence[Interval | Span], shape: tuple[int, ...]) -> Self:
         first, last = np.empty((2, len(axes), *shape), np.int32)
         for index, (axis, image) in enumerate(zip(axes, images, strict=True)):
-            first[index], last[index] = _run(axis, *_defined(image))
+            first[index], last[index] = _run(axis, image)
         flat = len(axes), math.prod(shape)
         return cls(axes, first.reshape(flat), last.reshape(flat))
+
+    @classmethod
+    def distinct(cls, axes: Axes, images: Sequence[Span]) -> tuple[Self, Indices]:
+        """The distinct boxes, and where each image stands among them.
+
+        The images broadcast, so each is located only over the variables that it reads.
+        """
+        ends, places = np.zeros((2, 0, 1), np.int32), np.zeros((), np.int32)
+        for axis, image in zip(axes, images, strict=True):
+            (first, last), size = _run(axis, image), 2 * axis.size + 2
+            runs, own = distinct(np.atleast_1d(first * size + last).astype(np.int64), size * size)
+            keys = places.astype(np.int64) * runs.size + own
+            found, places = distinct(keys, ends.shape[2] * runs.size)
+            earlier, run = np.divmod(found, runs.size)
+            added = np.array(np.divmod(runs, size), np.int32)[:, None, run]
+            ends = np.concatenate([ends[:, :, earlier], added], axis=1)
+        return cls(axes, *map(np.ascontiguousarray, ends)), places
 
     @classmethod
     def joined(cls, parts: Sequence["Reach"]) -> Self:
@@ -143,6 +161,19 @@ class Reach:
     def maxima(self, tree: Tree) -> Vector:
         """Boxes × columns."""
         return _maxima(tree.entries, tree.sizes, self.first, self.last)
+
+    def largest(self, cells: Vector) -> Vector:
+        """Of a cell array with no columns. Small boxes are read faster without a tree."""
+        whole = extended(self.axes, cells[..., None])
+        if self._mean_volume > 12 * 2.5 ** len(self.axes) or np.isnan(cells).any():
+            return self.maxima(Tree(whole))[:, 0]
+        sizes = np.array(whole.shape[:-1], np.int64)
+        return _scanned(np.ascontiguousarray(whole).ravel(), sizes, self.first, self.last)
+
+    @cached_property
+    def _mean_volume(self) -> float:
+        sides = (self.last[:, ::7] - self.first[:, ::7]) + 1.0
+        return float(sides.prod(axis=0).mean()) if sides.size else 0.0
 
 
 @dataclass(frozen=True)
@@ -189,7 +220,7 @@ class Points:
         return float(sum_error(4 * len(self.corners)) * np.abs(nodes).max())
 
 
-def _defined(image: Interval) -> tuple[Vector, Vector]:
+def _defined(image: Interval | Span) -> tuple[Vector, Vector]:
     """What is undefined may be anything."""
     return np.where(np.isnan(image.lo), -np.inf, image.lo), np.where(
         np.isnan(image.hi), np.inf, image.hi
@@ -209,13 +240,15 @@ def _turning_error(axis: Axis, low: Vector, high: Vector) -> Vector:
     return np.where(size < 2.0**29 * (axis.high[-1] - axis.low[0]), sum_error() * size, np.inf)
 
 
-def _run(axis: Axis, low: Vector, high: Vector) -> tuple[Indices, Indices]:
+def _run(axis: Axis, image: Interval | Span) -> tuple[Indices, Indices]:
+    low, high = _defined(image)
     if not axis.continuous:
         return axis.cover(low, high)
     if not axis.wraps:
+        cells = axis.cover_span(Span(*image)._replace(lo=low, hi=high))
         first, last = (
-            axis.locate(end) + 1 - (end < axis.low[0]) + (end > axis.high[-1])
-            for end in (low, high)
+            cell + 1 - (end < axis.low[0]) + (end > axis.high[-1])
+            for cell, end in zip(cells, (low, high), strict=True)
         )
         return first, last
     margin = 2 * _turning_error(axis, low, high)
@@ -234,6 +267,33 @@ def _centre(axis: Axis, low: Vector, high: Vector) -> tuple[Vector, Vector]:
     margin = _turning_error(axis, low, high)
     low, high = (np.where(np.isinf(margin), axis.low[0], end) for end in (low, high))
     return _unwound(axis, (low + high) / 2)[1], up((high - low) / 2 + margin)
+
+
+@compiled
+def _scanned(cells: Vector, sizes: Indices, first: Indices, last: Indices) -> Vector:
+    """Each box is some lines along the last axis, which `at` counts through."""
+    inner, result = sizes.size - 1, np.empty(first.shape[1])
+    at, strides = np.zeros(sizes.size, np.int64), np.ones(sizes.size, np.int64)
+    for axis in range(inner - 1, -1, -1):
+        strides[axis] = strides[axis + 1] * sizes[axis + 1]
+    for box in range(result.size):
+        start, length, best = 0, last[inner, box] - first[inner, box] + 1, -np.inf
+        for axis in range(inner + 1):
+            start += first[axis, box] * strides[axis]
+        while True:
+            for entry in range(np.uint64(start), np.uint64(start + length)):
+                best = max(best, cells[entry])
+            axis = inner - 1
+            while axis >= 0 and at[axis] == last[axis, box] - first[axis, box]:
+                start -= at[axis] * strides[axis]
+                at[axis] = 0
+                axis -= 1
+            if axis < 0:
+                break
+            at[axis] += 1
+            start += strides[axis]
+        result[box] = best
+    return result
 
 
 @compiled

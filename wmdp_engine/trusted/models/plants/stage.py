@@ -17,7 +17,15 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Env, Expression, Interval, enclose, gradient
+from wmdp_engine.trusted.expressions import (
+    Env,
+    Expression,
+    Interval,
+    Span,
+    enclose,
+    enclose_open,
+    gradient,
+)
 from wmdp_engine.trusted.models.plants.reach import (
     Points,
     Reach,
@@ -57,8 +65,14 @@ class Stage:
 
     def ahead(self, cells: Vector) -> Vector:
         """Cell array → cell array, with no cost: the extreme of H over each image."""
-        table = self.reach[0].maxima(Tree(extended(self.states, cells)))
-        return self._expected(lambda places: table[self.reach[1][places]], table, nodes=False)
+        reach, boxes = self.landing
+        table = reach.maxima(Tree(extended(self.states, cells)))
+        return self._expected(lambda places: table[boxes[places]], table, nodes=False)
+
+    def largest(self, cells: Vector) -> Vector:
+        """Cell array → cell array: exactly the largest value that any noise can lead to."""
+        table = self._hulls.maxima(Tree(extended(self.states, cells)))
+        return table.reshape(*self._shape(nodes=False), -1)
 
     def majorant(self, nodes: Vector, side: Side) -> Vector:
         """Node array → node array whose function is nowhere below E[side·c₁ + H(g)].
@@ -291,6 +305,26 @@ class Stage:
         return Reach.of(
             self.states, self._images[0], (self.bins * self.classes[False].size,)
         ).without_repeats()
+
+    @cached_property
+    def landing(self) -> tuple[Reach, Indices]:
+        """The same, from the values that each post's cell owns, and not from its closure."""
+        env: dict[str, Span | Interval] = {**self._env(nodes=False)}
+        sizes, images = self._shape(nodes=False), []
+        places = np.unravel_index(np.arange(math.prod(sizes)), sizes or 1)
+        env |= {axis.name: axis.span(at) for axis, at in zip(self.posts, places, strict=False)}
+        for expression in self.images:
+            images.append(enclose_open(expression, env))
+            _require_defined(images[-1].closure, expression)
+        reach, boxes = Reach.distinct(self.states, images)
+        return reach, self._flat(boxes)
+
+    @cached_property
+    def _hulls(self) -> Reach:
+        """For each post's cell, a box around those of all bins."""
+        reach, boxes = self.landing[0], self.landing[1].reshape(self.bins, -1)
+        first, last = reach.first[:, boxes].min(axis=1), reach.last[:, boxes].max(axis=1)
+        return Reach(self.states, np.ascontiguousarray(first), np.ascontiguousarray(last))
 
     @cached_property
     def at_nodes(self) -> tuple[Points, Vector, Interval]:

@@ -1,0 +1,55 @@
+"""A stage's expectation over cells as one matrix product, where a single band holds its noise.
+
+Each of the band's windows is read over the hull of its bins' boxes, which is never tighter than
+`Stage.ahead`. Equal hulls are merged, so the work no longer grows with the number of bins. Their
+weights are multiples of 2⁻⁴⁰, and add up exactly.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
+from wmdp_engine.trusted.models.plants.stage import Stage
+from wmdp_engine.trusted.rounding import backup_error
+from wmdp_engine.trusted.space.boxes import Windows
+from wmdp_engine.trusted.uncertainty.bands import Band
+
+# From this share of entries on, a dense product is the faster.
+DENSE_FROM = 0.07
+
+
+@dataclass(frozen=True)
+class Product:
+    stage: Stage
+    hulls: Reach
+    weights: sparse.csr_array | Vector
+    """Posts × hulls."""
+    terms: int
+
+    @classmethod
+    def of(cls, stage: Stage) -> Self | None:
+        (block, *others), (reach, boxes) = stage.noise.blocks, stage.landing
+        band = block.sets[0]
+        if others or len(block.sets) > 1 or not isinstance(band, Band):
+            return None
+        windows, boxes = Windows(band.first, band.last), boxes.reshape(stage.bins, -1)
+        count = boxes.shape[1]
+        first, last = np.empty((2, len(reach.axes), band.weights.size * count), np.int32)
+        for axis in range(len(reach.axes)):
+            first[axis] = -windows.maxima(-reach.first[axis][boxes]).ravel()
+            last[axis] = windows.maxima(reach.last[axis][boxes]).ravel()
+        hulls, places = Reach(reach.axes, first, last).without_repeats()
+        entries = band.weights.repeat(count), (np.tile(np.arange(count), band.weights.size), places)
+        weights = sparse.csr_array(entries, shape=(count, hulls.first.shape[1]))
+        dense = weights.nnz > DENSE_FROM * count * hulls.first.shape[1]
+        terms = int(np.diff(weights.indptr).max())
+        return cls(stage, hulls, weights.toarray() if dense else weights, terms)
+
+    def ahead(self, cells: Vector) -> Vector:
+        result = self.weights @ self.hulls.maxima(Tree(extended(self.stage.states, cells)))
+        result += backup_error(self.terms, 0.0, cells)
+        return np.asarray(result.reshape(*(axis.size for axis in self.stage.posts), -1))
