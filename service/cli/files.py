@@ -1,6 +1,7 @@
 """Files that the commands write."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
 Force = Annotated[bool, typer.Option("--force", help="Replace existing files.")]
 
 
-def write_file(path: Path, content: bytes | str) -> None:
+def write_file(path: Path, content: bytes | str | Iterator[str]) -> None:
+    pieces = [content] if isinstance(content, bytes | str) else content
     try:
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with path.open("wb") as file:
+            file.writelines(each.encode() if isinstance(each, str) else each for each in pieces)
     except OSError as error:
         raise ProblemError(f"cannot write {path}: {error.strerror}; choose another path") from None
 
@@ -35,12 +38,12 @@ def check_policy_path(path: Path) -> None:
 
 
 def write_policy(policy: "Policy", path: Path, prefix: str = "wmdp") -> None:
-    from wmdp_engine.formats.export import policy_csv, policy_header
+    from wmdp_engine.formats.export import policy_csv_pieces, policy_header
 
     check_policy_path(path)
     match path.suffix.lower():
         case ".csv":
-            write_file(path, policy_csv(policy))
+            write_file(path, policy_csv_pieces(policy))
         case ".h":
             write_file(path, policy_header(policy, prefix))
         case _:

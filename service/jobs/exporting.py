@@ -1,8 +1,9 @@
 """In a child: a stored policy in the form that a user asked for."""
 
+import io
 import json
 
-from wmdp_engine.formats.export import policy_csv, policy_header
+from wmdp_engine.formats.export import policy_csv_pieces, policy_header
 from wmdp_engine.trusted.documents.policy import Policy
 
 
@@ -11,4 +12,8 @@ def export_policy(stored: bytes, certificate_id: str, verdict: str, format: str)
     policy = Policy.from_dict(json.loads(stored) | origin)
     if format == "json":
         return json.dumps(policy.to_dict(), separators=(",", ":")).encode()
-    return (policy_csv if format == "csv" else policy_header)(policy).encode()
+    if format == "c":
+        return policy_header(policy).encode()
+    table = io.BytesIO()
+    table.writelines(map(str.encode, policy_csv_pieces(policy)))
+    return table.getvalue()

@@ -10,7 +10,7 @@ import pytest
 from tests.released.release import COMMIT, python_in
 from tests.service.audit.problems import PROBLEMS, SHOP, problem
 from tests.service.harness import new_site
-from tests.service.plants import DRIFT, OWN_GAIN, ROTOR, THROTTLE
+from tests.service.plants import CHANCE, DRIFT, OWN_GAIN, PROMISE, ROTOR, SEASON, THROTTLE, TRAP
 
 ROOT = Path(__file__).parents[2]
 # Every kind of model and criterion, and the certificate's optional parts.
@@ -47,7 +47,8 @@ def test_a_program_on_the_released_client_runs(release, tmp_path):
     with new_site(tmp_path / "site", "sqlite") as site:
         server = site.serve()
         # The release cannot write these problems, but must read their certificates and policies.
-        problems["newer"] = [server.certify(p)["id"] for p in (THROTTLE, OWN_GAIN, ROTOR, DRIFT)]
+        newer = THROTTLE, OWN_GAIN, ROTOR, DRIFT, SEASON, CHANCE, TRAP, PROMISE
+        problems["newer"] = [server.certify(each)["id"] for each in newer]
         (tmp_path / "problems.json").write_text(json.dumps(problems))
         done = subprocess.run(
             [*python_in(release), program, str(server.base_url), tmp_path],

@@ -14,7 +14,7 @@ from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
 from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import TABLE, Tables
-from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
+from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.staged import model_varies
@@ -171,11 +171,10 @@ def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
 
 
 def _log_warnings(
-    model: Abstraction, visits: Vector, importance: Vector | None, varies: bool
+    model: LogAbstraction, visits: Vector, importance: Vector | None, varies: bool
 ) -> Iterator[str]:
     """`varies` is whether other steps may allow what the first rules out."""
-    going_on = ~model.stops.surely[:, None] if model.stops else np.True_
-    allowed = (model.allowed_somewhere & going_on).ravel()
+    allowed = model.needed
     if unvisited := np.flatnonzero((visits == 0) & allowed).tolist():
         if importance is None:
             named = f", such as {', '.join(map(model.describe, unvisited[:PAIRS_NAMED]))}"
@@ -187,7 +186,7 @@ def _log_warnings(
             f"the log never visits {len(unvisited):,} of {allowed.sum():,} state-action pairs, "
             f"which may lead anywhere{named}"
         )
-    if not varies and (barred := int(visits[(~model.allowed_somewhere & going_on).ravel()].sum())):
+    if not varies and (barred := int(visits[~model.allowed_somewhere.ravel()].sum())):
         yield f"{barred:,} rows take an action that `allowed` rules out, and were not used"
     if sum(axis.continuous for axis in model.grid.axes) > 1:
         yield (

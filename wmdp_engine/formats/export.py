@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from string import Template
 from typing import Any
 
@@ -40,6 +40,10 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 
 def policy_csv(policy: Policy) -> str:
     """A row for each cell. A continuous variable has the columns `<name>_from` and `<name>_to`."""
+    return "".join(policy_csv_pieces(policy))
+
+
+def policy_csv_pieces(policy: Policy) -> Iterator[str]:
     header: list[str] = []
     cells: list[list[str]] = []
     for axis in policy.axes:
@@ -52,11 +56,11 @@ def policy_csv(policy: Policy) -> str:
     names = list(policy.actions[0])
     actions = [csv_text([[action[name] for name in names]]) for action in policy.actions]
     # A horizon has millions of rows, so each value is written once, and the rows only join them.
-    states, pieces = map("".join, itertools.product(*cells)), [csv_text([header + names])]
+    states = map("".join, itertools.product(*cells))
+    yield csv_text([header + names])
     for first in range(0, policy.table.size, _ROWS_AT_ONCE):
         chosen = policy.table[first : first + _ROWS_AT_ONCE].tolist()
-        pieces.append("".join([next(states) + actions[index] for index in chosen]))
-    return "".join(pieces)
+        yield "".join([next(states) + actions[index] for index in chosen])
 
 
 _HEADER = Template("""\

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.service.audit import problems
 from tests.service.audit.problems import PROBLEMS
 from tests.service.harness import MACHINE, PLAN
-from tests.service.plants import DRIFT, OWN_GAIN, ROTOR
+from tests.service.plants import CHANCE, DRIFT, OWN_GAIN, PROMISE, ROTOR, SEASON, TRAP
 
 HOSTILE = "</title></td>\"'><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}&lt;$^$"
 
@@ -64,6 +64,23 @@ def test_a_report_of_a_plant(server, page, assert_fits, problem, policy_plots, p
     assert "listed actions" not in page.locator("p.note").first.inner_text()
     assert page.locator("figure", has_text="Policy:").count() == policy_plots
     assert "Refinement = the cells are the problem's own" in page.text_content("#methods")
+    assert_fits()
+
+
+@pytest.mark.parametrize(
+    ("problem", "phrases"),
+    [
+        (SEASON, ["Cost over 9 steps", "Remaining cost", "means over the problem’s start states"]),
+        (CHANCE, ["chance that a run reaches the goal within 5 steps", "none: it ends here"]),
+        (TRAP, ["may be infinite", "no bound"]),
+        (PROMISE, ["demand > stock + order", "at most 0.2", "meet the limits"]),
+    ],
+)
+def test_a_report_of_each_objective(server, page, assert_fits, problem, phrases):
+    page.goto(report(server, server.certify(problem)))
+    text = page.inner_text("main")
+    assert [phrase for phrase in phrases if phrase not in text] == []
+    assert not re.search(r"\b(nan|inf)\b", text)
     assert_fits()
 
 
