@@ -11,9 +11,11 @@ from wmdp_engine.explain.attribution import pair_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
 from wmdp_engine.explain.overflow import overflow_warnings
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.explain.wording import warnings_of
+from wmdp_engine.explain.wording import ignored_payoff, warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
+from wmdp_engine.measuring.pipeline import limited_again, with_measures
+from wmdp_engine.measuring.telling import advice_on_limits, tell
 from wmdp_engine.packing import pack, problem_file
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.planning.guarantee import plan
@@ -28,6 +30,7 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
+from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.warming import warm_up
 
 __all__ = ["Result", "certify", "warm_up"]
@@ -70,7 +73,11 @@ def certify(
     recipe, model = learn(problem, tables)
     assumptions = assumptions_of(problem, recipe, model, inputs.selections.get(DATA))
     report("searching and checking", 0.1)
-    solved = solve(problem, tables, recipe, model)
+    solved, outcome = solve(problem, tables, recipe, model), None
+    if problem.measures:
+        report("bounding the measures", 0.2)
+        outcome = with_measures(Case(problem, tables, recipe), model, solved)
+        solved = outcome.solved
 
     claims, witness, found = solved.claims, solved.witness, solved.claims.found
     values = values_of(claims, solved.estimate, (found.lower, found.upper))
@@ -78,23 +85,33 @@ def certify(
         pack(tables, solved.recipe, witness)
         | DecisionTable(found.policy, *values, found.loss).to_files()
     )
+    files |= outcome.files if outcome else {}
     files[PROBLEM] = problem_file(stated, inputs.digests)
     certificate = certificate_of(problem, solved, assumptions, inputs.uses, files)
+    if outcome:
+        tell(certificate, outcome)
     importance = None
     if isinstance(model, LogAbstraction) and isinstance(witness, Witness):
         importance = pair_importance(model, witness, found.policy.table)
     certificate.warnings = [
         *overflow_warnings(problem, claims),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),
+        *ignored_payoff(stated, tables),
         *solved.warnings,
     ]
 
-    if recipe.shares and problem.sample_advice:
+    def rerun(samples: Samples, done: float) -> Stated:
+        report("estimating the sample size", 0.3 + 0.7 * done)
+        more = tables | {DATA: samples}
+        if outcome and outcome.choice and outcome.choice.multipliers.any():
+            return limited_again(problem, more, outcome)
+        return solve_again(problem, more, solved)
 
-        def rerun(samples: Samples, done: float) -> Stated:
-            report("estimating the sample size", 0.3 + 0.7 * done)
-            return solve_again(problem, tables | {DATA: samples}, solved)
-
+    if not (recipe.shares and problem.sample_advice):
+        return Result(certificate, None, files)
+    if outcome and certificate.limits and certificate.limits.status != "met":
+        certificate.sample_size = advice_on_limits(certificate, outcome)
+    else:
         certificate.sample_size = advise(
             problem, tables[DATA], claims, solved.estimate, importance, rerun
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.witness import EXACT, Arrays, Compared
-from wmdp_engine.trusted.documents.archive import COLUMNS, RECIPE, WITNESS
+from wmdp_engine.trusted.documents.archive import COLUMNS, PRICING, RECIPE, WITNESS, Exhibit
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
@@ -44,9 +44,18 @@ def problem_file(problem: Problem, datasets: Mapping[tuple[str, ...], list[str]]
     return to_json(document)
 
 
+def exhibit_files(folder: str, exhibit: Exhibit) -> dict[str, bytes]:
+    return _witness_files(exhibit.arrays, folder) | {
+        folder + PRICING: to_json(exhibit.pricing.model_dump())
+    }
+
+
+def _witness_files(arrays: Mapping[str, Vector], folder: str = "") -> dict[str, bytes]:
+    return {f"{folder}{WITNESS}{name}.npy": to_npy(array) for name, array in arrays.items()}
+
+
 def pack(tables: Tables, recipe: Recipe, witness: Arrays) -> dict[str, bytes]:
-    arrays = witness_arrays(witness)
-    files = {f"{WITNESS}{name}.npy": to_npy(array) for name, array in arrays.items()}
+    files = _witness_files(witness_arrays(witness))
 
     def stored(array: Vector) -> str:
         # Users' names stay out of paths.

@@ -22,6 +22,7 @@ from wmdp_engine.trusted.models.pairs import (
     next_expressions,
     state_grid,
 )
+from wmdp_engine.trusted.models.priced import require_measures
 from wmdp_engine.trusted.models.stops import stop_conditions
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins
@@ -42,6 +43,7 @@ class Size(NamedTuple):
 def preflight(problem: Problem) -> Size:
     """Raises a ProblemError for what is wrong with the request itself."""
     problem = problem.at()
+    require_measures(problem)
     model = problem.model
     if isinstance(model, Finite):
         return _finite(problem, model)

@@ -15,6 +15,7 @@ from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.planning.resampling import URGENT_SHARE, Population, allocation
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.measures import limited
 from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.documents.certificate import CurvePoint, SampleSize
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
@@ -77,9 +78,10 @@ def advise(
                 limit = rerun(population().expected(MOST_SAMPLES), 0.0)
                 advice.floor = 0.0 if limit.optimal else min(level(limit), level(claims))
             trend = _Trend(advice.floor, target, samples.total, level(claims))
-            if isinstance(claims.model, Plant) and claims.method == "paired":
+            if isinstance(claims.model.one_step, Plant) and claims.method == "paired":
                 trend.usual_rate = 1.0
-            trials = TRIALS if trend.open and not isinstance(claims.model, Plant) else FEW_TRIALS
+            dear = isinstance(claims.model.one_step, Plant) or limited(problem)
+            trials = TRIALS if trend.open and not dear else FEW_TRIALS
             for trial in range(trials):
                 n = trend.next_size() if trend.open else samples.total * 4 ** (trial + 1)
                 n = min(n, MOST_SAMPLES)
@@ -88,11 +90,9 @@ def advise(
         advice.reason = f"more data could not be tried: {error.detail}"
         return advice
     _recommend(advice, trend, level(claims), 0.0 if importance is None else URGENT_SHARE)
-    if importance is not None and isinstance(claims.model, LogAbstraction):
+    if importance is not None and isinstance(log := claims.model.one_step, LogAbstraction):
         more = (advice.recommended or 0) - samples.total
-        advice.allocation = allocation(
-            claims.model, importance, more if more > 0 else samples.total
-        )
+        advice.allocation = allocation(log, importance, more if more > 0 else samples.total)
     return advice
 
 
@@ -100,7 +100,7 @@ def _has_floor(problem: Problem) -> bool:
     """Only a learned policy on a wholly discrete model is sure to be certified in the end."""
     model = problem.model
     assert not isinstance(model, Finite)
-    if problem.policy or isinstance(problem.criterion.meaning, Average):
+    if problem.policy or limited(problem) or isinstance(problem.criterion.meaning, Average):
         return True
     if isinstance(model, Dynamics) and (
         model.model_error

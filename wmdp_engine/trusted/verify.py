@@ -12,6 +12,8 @@ from wmdp_engine.trusted import formats
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.kinds import check_any
+from wmdp_engine.trusted.bounds.limits import over_starts, status_of
+from wmdp_engine.trusted.bounds.measures import Assessed, check_measures, limited
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
@@ -20,6 +22,7 @@ from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.models.whole import build_whole
 from wmdp_engine.trusted.rounding import Side
 
@@ -66,7 +69,12 @@ def _steps(
     rows = _rows_of_problem(certificate, problem, tables)
     yield f"the problem, {rows:,} rows of data, the recipe and the witness, in format {format}"
 
-    model = build_whole(problem, tables, recipe, format=format)
+    case, exported = Case(problem, tables, recipe), json.loads(files[archive.POLICY])
+    _require(format > 1 or not problem.measures, "format 1 has no measures")
+    if recipe.imposed:
+        _require(limited(problem) and not problem.policy, "no limit lets a policy be imposed")
+        case = case.following(Policy.from_dict(exported))
+    model = build_whole(case.problem, case.tables, recipe, format=format)
     confidence = problem.confidence if recipe.shares else 1.0
     _require(certificate.confidence <= confidence, f"the confidence is only {confidence}")
     _require(certificate.alpha_shares == recipe.shares, "the shares of α are not the recipe's")
@@ -75,18 +83,22 @@ def _steps(
         f"α = {sum(recipe.shares.values()):.3g}{formats.reading_of(evidence)}"
     )
 
-    claims = Claims(model, check_any(model, witness))
+    found = check_any(model, witness)
+    assessed = Assessed({}, found, False)
+    if problem.measures:
+        assessed = check_measures(case, model, found, files)
+    claims = Claims(model, assessed.found)
     yield "its arrays are finite and complete, and its policy is allowed"
 
-    exported = Policy.from_dict(json.loads(files[archive.POLICY]))
     _require(certificate.policy_digest == archive.digest(files[archive.POLICY]), "another policy")
     _require(
-        exported.to_dict() == claims.found.policy.to_dict(), "the bounds are for another policy"
+        Policy.from_dict(exported).to_dict() == claims.found.policy.to_dict(),
+        "the bounds are for another policy",
     )
     yield "the exported policy is the one that the bounds are for"
 
-    _estimates(certificate, model)
-    yield _bounds(certificate, claims)
+    _estimates(certificate, model.one_step)
+    yield _bounds(certificate, claims) + _measures(certificate, problem, model, assessed)
     yield _states(certificate, claims, archive.arrays_in(files, archive.DECISIONS))
     yield _verdict(certificate, claims, problem)
 
@@ -158,6 +170,40 @@ def _bounds(certificate: Certificate, claims: Claims) -> str:
     return (
         f"the loss is at most {claims.loss:.6g}, within the claim of {certificate.loss_bound:.6g}"
     )
+
+
+def _measures(certificate: Certificate, problem: Problem, model: Frame, found: Assessed) -> str:
+    names = sorted(each.name for each in certificate.measures)
+    _require(names == sorted(problem.measures), "`measures` are not the problem's")
+    for stated in certificate.measures:
+        name, measure = stated.name, problem.measures[stated.name]
+        low, high = over_starts(model, found.means[name])
+        _require(
+            stated.lower <= low and high <= stated.upper,
+            f"the measure '{name}' is claimed too narrowly; the witness gives {low} to {high}",
+        )
+        _require(stated.lower <= stated.estimate <= stated.upper, f"'{name}' misses its estimate")
+        same = (stated.at_most, stated.at_least) == (measure.at_most, measure.at_least)
+        _require(same, f"the limit on '{name}' is not the problem's")
+        status = status_of(model, measure, found.means[name])
+        _require(
+            stated.limit in (status, status and "undecided"), f"the limit on '{name}' is {status}"
+        )
+    statuses, limits = (
+        [each.limit for each in certificate.measures if each.limit],
+        certificate.limits,
+    )
+    _require(bool(statuses) == (limits is not None), "`limits` does not fit the problem")
+    if limits:
+        met = set(statuses) == {"met"}
+        proved = {"met": met, "missed": "missed" in statuses, "infeasible": found.infeasible}
+        _require(proved.get(limits.status, True), f"the limits are not shown to be {limits.status}")
+        _require(
+            limits.status == "met" or certificate.verdict != "certified",
+            "the limits are not shown to be met, so the verdict cannot be certified",
+        )
+    held = f"; the intervals of its {len(names)} measure(s) hold" if names else ""
+    return held + (f", and the limits are {limits.status}" if limits else "")
 
 
 def _states(certificate: Certificate, claims: Claims, decisions: dict[str, Vector]) -> str:

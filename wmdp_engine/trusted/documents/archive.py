@@ -4,15 +4,25 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.documents.recipe import Pricing
 from wmdp_engine.trusted.documents.samples import Samples, Tables
 
 PROBLEM, RECIPE, POLICY = "problem.json", "recipe.json", "policy.json"
 COLUMNS = "columns/index.json"
 WITNESS, DECISIONS = "witness/", "decisions/"
+PRICING = "pricing.json"
+
+
+class Exhibit(NamedTuple):
+    """The evidence for the same problem with another cost. Each has a folder of its own."""
+
+    pricing: Pricing
+    arrays: Mapping[str, Vector]
 
 
 def digest(content: bytes) -> str:
@@ -36,6 +46,11 @@ def arrays_in(files: Mapping[str, bytes], folder: str) -> dict[str, Vector]:
         for name, content in files.items()
         if name.startswith(folder)
     }
+
+
+def exhibit_in(files: Mapping[str, bytes], folder: str) -> Exhibit:
+    pricing = Pricing.model_validate(json.loads(files[folder + PRICING]))
+    return Exhibit(pricing, arrays_in(files, folder + WITNESS))
 
 
 def tables_in(files: Mapping[str, bytes]) -> Tables:

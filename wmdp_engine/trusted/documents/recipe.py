@@ -10,7 +10,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from wmdp_engine.trusted.documents.parts import Flag, Number, Positive, Strict, Whole
+from wmdp_engine.trusted.documents.parts import (
+    Flag,
+    Name,
+    NonNegative,
+    Number,
+    Positive,
+    Strict,
+    Whole,
+)
 from wmdp_engine.trusted.errors import ProblemError
 
 Count = Annotated[int, Field(strict=True, ge=1, le=2**30)]
@@ -64,6 +72,17 @@ class PlantRecipe(Strict):
     into how many equal segments the range is cut for the optimum."""
 
 
+class Pricing(Strict):
+    """All that may differ between a problem and the same one with another cost.
+
+    Nothing here places a confidence interval, so both rest on one event.
+    """
+
+    multipliers: dict[Name, NonNegative] = {}
+    """λ, for measures that have a limit."""
+    plant: PlantRecipe | None = None
+
+
 class Recipe(Strict):
     resolution: Resolution
     plant: PlantRecipe | None = None
@@ -81,6 +100,8 @@ class Recipe(Strict):
     """λ, for each equation with unknowns."""
     shares: dict[str, Positive] = {}
     """The probability of error that each statistical statement spends."""
+    imposed: Flag = False
+    """The exported policy was chosen for the limits, and is checked as a supplied one."""
 
 
 class Budget:

@@ -1,0 +1,246 @@
+"""The policies of each kind of model, as the search under limits sees them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from wmdp_engine.measuring.gauges import Posts, about, actions_in, priced, stated_end
+from wmdp_engine.search.evaluation import (
+    evaluator,
+    final_estimate,
+    nominal_optimum,
+    stopped_estimate,
+)
+from wmdp_engine.search.fixed_point import CALL_WORK
+from wmdp_engine.search.limits import Effort, Trial
+from wmdp_engine.search.plants.grids import Draft
+from wmdp_engine.search.plants.surrogate import actions_of
+from wmdp_engine.solving import KEPT_OUTCOMES
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.bounds.bracket import backed_up
+from wmdp_engine.trusted.bounds.evaluation import policy_end
+from wmdp_engine.trusted.bounds.limits import step_weights, weights_of
+from wmdp_engine.trusted.bounds.measures import limited
+from wmdp_engine.trusted.bounds.plant_check import _exported as exported_policy
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame, Supplied
+from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
+from wmdp_engine.trusted.models.pairs import pair_env
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.supplied import Deployed
+from wmdp_engine.trusted.models.priced import Case
+from wmdp_engine.trusted.models.staged import Staged
+from wmdp_engine.trusted.rounding import Side
+from wmdp_engine.trusted.space.grid import Grid
+
+# Budgets in the unit of `fixed_point`, and the sweeps of a typical evaluation.
+ROUNDING_WORK, RELAXING_WORK, SWEEPS = 4e9, 1e9, 60
+
+
+class Policies(ABC):
+    """`case` has no supplied policy, and `model` has its own cost."""
+
+    def __init__(self, case: Case, model: Frame, posts: Posts | None) -> None:
+        self.case, self.model, self.posts = case, model, posts
+        self.names = limited(case.problem)
+        self.measures = [case.problem.measures[name] for name in self.names]
+        self.sides = [Side(measure.sign) for measure in self.measures]
+        self.limits = np.array([measure.limit for measure in self.measures], float)
+        self.gauges: list[Frame] = []
+        for name in self.names:
+            with about(name):
+                self.gauges.append(priced(case, {name: 1.0}, False, posts)[0])
+        # A log's estimates are poor where it is thin, so there the guarantee is what to lower.
+        self.guarded = isinstance(model.one_step, LogAbstraction)
+        self.vectors: list[dict[str, Vector]] = []
+        """The arrays of the last trial's measures and, if guarded, of its cost."""
+
+    @abstractmethod
+    def best(self, multipliers: Vector) -> Vector: ...
+
+    @abstractmethod
+    def following(self, model: Frame, points: Vector) -> Frame: ...
+
+    @abstractmethod
+    def points_of(self, policy: Policy) -> Vector: ...
+
+    @abstractmethod
+    def policy_of(self, points: Vector) -> Policy: ...
+
+    @property
+    @abstractmethod
+    def effort(self) -> Effort: ...
+
+    def named(self, multipliers: Vector) -> dict[str, float]:
+        return dict(zip(self.names, map(float, multipliers), strict=True))
+
+    def units(self, free: Trial) -> tuple[float, Vector]:
+        """Typical sizes of the cost and of each measure."""
+        first = self.model.one_step
+        spread = float(np.ptp(first.cost_range)) if isinstance(first, Bracketed) else 0.0
+        sizes = np.maximum(np.abs(free.excess), np.abs(self.limits))
+        return max(abs(free.cost), 0.01 * spread) or 1.0, np.where(sizes > 0, sizes, 1.0)
+
+    def tried(self, points: Vector) -> Trial:
+        ends, self.vectors = [], []
+        for name, gauge, side in zip(self.names, self.gauges, self.sides, strict=True):
+            model = self.following(gauge, points)
+            with about(name):
+                self.vectors.append(evaluator(model).arrays(side))
+            ends.append(stated_end(model, self.vectors[-1], side))
+        own = self.following(self.model, points)
+        if self.guarded:
+            self.vectors.append(evaluator(own).arrays(Side.UPPER))
+            values = policy_end(own, self.vectors[-1], Side.UPPER).values
+        else:
+            values = evaluator(own).estimate
+        means = (values / step_weights(own))[own.start_cells]
+        cost = float(np.average(means, weights=own.start_weights))
+        return Trial(points, cost, self.sides * (np.array(ends) - self.limits))
+
+
+def policies_of(case: Case, model: Frame, posts: Posts | None, draft: Draft | None) -> Policies:
+    if isinstance(model, Plant):
+        return OnPlant(case, model, posts, draft)
+    return (_ByStep if isinstance(model, Staged) else _OnCells)(case, model, posts)
+
+
+class _Listed(Policies):
+    """A policy is the number of each cell's action."""
+
+    def points_of(self, policy: Policy) -> Vector:
+        return policy.table.astype(np.int64)[:, None]
+
+    def policy_of(self, points: Vector) -> Policy:
+        return self.model.grid.policy(self.model.actions, points[:, 0])
+
+    @cached_property
+    def effort(self) -> Effort:
+        first = self.model.one_step
+        assert isinstance(first, Bracketed)
+        sweeps = self.case.problem.criterion.steps or SWEEPS
+        work = sweeps * (first.grid.size * first.backups.row_work + CALL_WORK) * len(self.names)
+        switches = int(np.clip(ROUNDING_WORK / work, 8, 150))
+        pairs = first.allowed_somewhere.size * first.backups.row_work
+        relaxations = int(np.clip(RELAXING_WORK / (sweeps * pairs), 2, 7))
+        tolerance = 1e-9 if first.certain else 1e-4
+        return Effort(20 + 10 * len(self.names), switches, relaxations, tolerance)
+
+
+class _OnCells(_Listed):
+    model: Abstraction
+
+    def following(self, model: Frame, points: Vector) -> Frame:
+        assert isinstance(model, Bracketed)
+        return replace(model, supplied=Supplied(model.chosen(points[:, 0]), points[:, 0]))
+
+    def best(self, multipliers: Vector) -> Vector:
+        model = self.model
+        costs = self._charges(model, Side.UPPER, -1) if self.guarded else model.nominal.costs
+        for at in np.flatnonzero(multipliers).tolist():
+            gauge, side = self.gauges[at], self.sides[at]
+            assert isinstance(gauge, Abstraction)
+            costs = costs + multipliers[at] * self._charges(gauge, side, at)
+        return nominal_optimum(model, FiniteModel(model.nominal.transitions, costs))[0].astype(
+            np.int64
+        )[:, None]
+
+    def _charges(self, gauge: Abstraction, side: Side, at: int) -> Vector:
+        """Costs under which the learned model gives the last trial its guaranteed end.
+
+        So a pair is also charged for how little is known of it.
+        """
+        model, v = self.model, self.vectors[at][side.name.lower()]
+        allowed = model.allowed_everywhere
+        ahead = (model.nominal.transitions @ v).reshape(allowed.shape)
+        charges = side * (backed_up(gauge.backups, v, side, allowed) - model.criterion.beta * ahead)
+        return np.where(allowed, charges, np.inf)
+
+
+class _ByStep(_Listed):
+    def __init__(self, case: Case, model: Frame, posts: Posts | None) -> None:
+        super().__init__(case, model, posts)
+        self.model, *self.gauges = map(_keeping, (model, *self.gauges))
+
+    def following(self, model: Frame, points: Vector) -> Frame:
+        assert isinstance(model, Staged)
+        tables = points.reshape(model.criterion.steps, -1)
+        return replace(model, supplied=lambda k: Supplied(model.first.chosen(tables[k]), tables[k]))
+
+    def best(self, multipliers: Vector) -> Vector:
+        """Backward, with each measure's guaranteed end beside the cost."""
+        parts = [(1.0, self.model, Side.UPPER)]
+        parts += [
+            each for each in zip(multipliers, self.gauges, self.sides, strict=True) if each[0]
+        ]
+        staged = [model for _, model, _ in parts if isinstance(model, Staged)]
+        later, tables = [final_estimate(model) for model in staged], []
+        for step in reversed(range(staged[0].criterion.steps)):
+            models = [model.at(step) for model in staged]
+            allowed, own = models[0].allowed_everywhere, models[0]
+            backed = []
+            for model, v, (_, _, side) in zip(models, later, parts, strict=True):
+                if model is own and isinstance(own, Abstraction) and not self.guarded:
+                    ahead = (own.nominal.transitions @ v).reshape(allowed.shape)
+                    q = own.nominal.costs + own.criterion.beta * ahead
+                else:
+                    q = backed_up(model.backups, v, side, allowed)
+                backed.append(np.where(allowed, q, 0.0))
+            total = sum(
+                weight * side * q for (weight, _, side), q in zip(parts, backed, strict=True)
+            )
+            table: Indices = np.where(allowed, total, np.inf).argmin(axis=1)
+            later = [stopped_estimate(own, q[np.arange(table.size), table]) for q in backed]
+            tables.append(table)
+        return np.concatenate(tables[::-1]).astype(np.int64)[:, None]
+
+
+def _keeping(model: Frame) -> Frame:
+    """The search passes over the steps many times, so their models are kept if they fit."""
+    assert isinstance(model, Staged)
+    size = model.first.allowed_somewhere.size * model.first.backups.row_work
+    return replace(model, at=lru_cache(max(1, int(KEPT_OUTCOMES // (size + 1))))(model.at))
+
+
+class OnPlant(Policies):
+    """A policy is the value of each action variable in each cell."""
+
+    model: Plant
+
+    def __init__(self, case: Case, model: Plant, posts: Posts | None, draft: Draft | None) -> None:
+        super().__init__(case, model, posts)
+        self.draft = draft
+        """The solution at the last multipliers."""
+        self._actions = [action.name for action in model.system.model.action]
+
+    @property
+    def effort(self) -> Effort:
+        prices, switches, relaxations = (8, 8, 4) if self.model.grid.size <= 5000 else (4, 3, 2)
+        return Effort(prices * len(self.names), switches, relaxations, 2e-3)
+
+    def best(self, multipliers: Vector) -> Vector:
+        weights = weights_of(self.case.problem.measures, self.named(multipliers))
+        plant = priced(self.case, weights, True, self.posts)[0]
+        assert isinstance(plant, Plant)
+        self.draft = Draft.of(plant, self.draft)
+        surrogate, cells = self.draft.surrogate, pair_env(plant.grid, Grid(()), "owned_high")
+        ahead = surrogate.ahead(self.draft.solution.shape)
+        best = surrogate.greedy(ahead, plant.grid.centres(), plant.actions, surrogate.ranged, cells)
+        actions = actions_of(best, plant.actions, surrogate.ranged)
+        return np.column_stack([actions[name] for name in self._actions])
+
+    def following(self, model: Frame, points: Vector) -> Frame:
+        assert isinstance(model, Plant)
+        actions = dict(zip(self._actions, points.T, strict=True))
+        boxes = {name: Interval.point(each[:, None]) for name, each in actions.items()}
+        return replace(model, supplied=Deployed(boxes, actions))
+
+    def points_of(self, policy: Policy) -> Vector:
+        return np.column_stack(list(actions_in(self.model, policy).values()))
+
+    def policy_of(self, points: Vector) -> Policy:
+        return exported_policy(self.model, dict(zip(self._actions, points.T, strict=True)))

@@ -1,0 +1,152 @@
+"""Bounding a policy's cost or one of its measures, with the exhibit that an auditor checks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wmdp_engine.choosing.edges import graded_edges
+from wmdp_engine.choosing.plant_sizes import Budget
+from wmdp_engine.choosing.simulation import Runs, simulate
+from wmdp_engine.search.evaluation import evaluator
+from wmdp_engine.trusted.arrays import Columns, Vector
+from wmdp_engine.trusted.bounds.evaluation import End, policy_end
+from wmdp_engine.trusted.bounds.limits import per_step, step_range, step_weights
+from wmdp_engine.trusted.documents.archive import Exhibit
+from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.recipe import PlantRecipe, Pricing
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Interval, evaluate
+from wmdp_engine.trusted.models.abstraction import Bracketed, Frame
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.priced import Case, Weights
+from wmdp_engine.trusted.models.repriced import place_of
+from wmdp_engine.trusted.rounding import Side
+
+
+class Reading(NamedTuple):
+    """For each cell. The ends are padded, as all that a certificate states."""
+
+    values: Interval
+    means: Interval
+    """The same, for one step."""
+    estimate: Vector
+    step_range: tuple[float, float]
+    exhibit: Exhibit
+
+
+@dataclass(frozen=True)
+class Posts:
+    """Where a plant's closed loop goes, so that the posts of any cost can be fine there."""
+
+    runs: Runs
+    effort: float
+
+    @classmethod
+    def under(cls, plant: Plant, policy: Policy, effort: float) -> "Posts":
+        system, actions = plant.system, actions_in(plant, policy)
+        runs = simulate(
+            plant,
+            system.model,
+            system.noise,
+            system.fits,
+            lambda cells: {name: each[cells] for name, each in actions.items()},
+        )
+        return cls(runs, effort)
+
+    def cuts(self, plant: Plant) -> dict[str, list[float]]:
+        cells = {axis.name: axis.size for axis in plant.grid.axes if axis.continuous}
+        cuts, (visited, _, weights) = {}, self.runs
+        for at, count in Budget(plant, {}).post_cells(cells, self.effort).items():
+            post, axis = plant.system.layout.posts[at], plant.post_axes[at]
+            points = evaluate(post.expression, visited | (post.fit.estimate if post.fit else {}))
+            points = np.nan_to_num(np.broadcast_to(points, weights.shape))
+            cuts[str(at)] = graded_edges(
+                (axis.low[0], axis.high[-1]), points, weights, count
+            ).tolist()
+        return cuts
+
+
+def actions_in(plant: Plant, policy: Policy) -> Columns:
+    """For each cell, as numbers."""
+    found = {}
+    for action in plant.system.model.action:
+        labels = [each[action.name] for each in policy.actions]
+        held = [action.names.index(each) for each in labels] if action.names else labels
+        found[action.name] = np.array(held, float)[policy.table]
+    return found
+
+
+def priced(
+    case: Case, weights: Weights, own: bool, posts: Posts | None
+) -> tuple[Frame, PlantRecipe | None]:
+    """`Case.priced`, and for a plant the posts that were chosen for that cost."""
+    if case.recipe.plant is None or posts is None:
+        return case.priced(weights, own), None
+    bare = case.recipe.plant.model_copy(
+        update={"posts": {}, "formulas": False, "relaxed": own and case.recipe.plant.relaxed}
+    )
+    model = case.on(bare).priced(weights, own)
+    assert isinstance(model, Plant)
+    chosen = bare.model_copy(update={"posts": posts.cuts(model)})
+    return replace(model, recipe=case.on(chosen).recipe), chosen
+
+
+@contextmanager
+def about(measure: str) -> Iterator[None]:
+    """A measure is built as a cost, but its mistakes are its own."""
+    try:
+        yield
+    except ProblemError as error:
+        raise type(error)(error.detail.replace("model.cost", place_of(measure))) from None
+
+
+def read_measure(case: Case, name: str, posts: Posts | None) -> Reading:
+    """Under the case's supplied policy."""
+    with about(name):
+        return _read(*priced(case, {name: 1.0}, False, posts))
+
+
+def read_cost(case: Case, posts: Posts | None) -> Reading:
+    return _read(*priced(case, {}, True, posts))
+
+
+def _read(model: Frame, plant: PlantRecipe | None) -> Reading:
+    search = evaluator(model)
+    sides = [search.arrays(side) for side in Side]
+    ends = [policy_end(model, arrays, side) for arrays, side in zip(sides, Side, strict=True)]
+    pads = [side * _pad(model, sides[at], ends[at]) for at, side in enumerate(Side)]
+    steps, both = step_weights(model), list(zip(ends, Side, pads, strict=True))
+    return Reading(
+        Interval(*(end.values + pad * steps for end, _, pad in both)),
+        Interval(*(per_step(model, end, side) + pad for end, side, pad in both)),
+        search.estimate,
+        step_range(model, ends[0]),
+        Exhibit(Pricing(plant=plant), sides[0] | sides[1]),
+    )
+
+
+def stated_end(model: Frame, arrays: Mapping[str, Vector], side: Side) -> float:
+    """The end that a certificate would state over the start states."""
+    end = policy_end(model, arrays, side)
+    means = per_step(model, end, side) + side * _pad(model, arrays, end)
+    return side * model.headline(side * within(means, step_range(model, end)))
+
+
+def within(means: Vector, ends: tuple[float, float]) -> Vector:
+    """Padding stops at the end of a measure's range, if that is whole and so has no rounding."""
+    least, most = (
+        end if end % 1 == 0 else side * np.inf for end, side in zip(ends, Side, strict=True)
+    )
+    return np.asarray(np.clip(means, least, most))
+
+
+def _pad(model: Frame, arrays: Mapping[str, Vector], end: End) -> float:
+    """For one step: what an auditor's last bits can move. An end of exactly 0 has no last bits."""
+    size = float(np.abs(end.values / step_weights(model)).max())
+    spread = float(sum(np.ptp(each) for each in arrays.values())) if arrays else np.ptp(end.values)
+    if isinstance(model.one_step, Bracketed) and model.one_step.certain:
+        return float(1e-13 * spread + 1e-12 * size)
+    return float(1e-10 * spread + 1e-9 * size + 1e-10 * np.ptp(end.cost_range) * (size > 0))

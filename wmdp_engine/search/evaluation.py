@@ -1,0 +1,196 @@
+"""Proposing the vectors that bound a supplied policy's own cost. No optimum is sought."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
+from wmdp_engine.search.nominal import solve_model
+from wmdp_engine.search.plants.interpolation import interpolated
+from wmdp_engine.search.plants.quick import QuickPlant, QuickResiduals
+from wmdp_engine.search.plants.surrogate import Surrogate
+from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.bounds.evaluation import policy_end
+from wmdp_engine.trusted.bounds.horizon.backward import ended, joined
+from wmdp_engine.trusted.bounds.plant_check import supplied_choices
+from wmdp_engine.trusted.criteria import Average, Endless
+from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame, Stops
+from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.staged import Staged
+from wmdp_engine.trusted.rounding import Side
+
+# The search stops once it can tighten an end by about this share of a step's uncertainty.
+TOLERANCE = 2e-4
+# Up to this many cells, a plant's plain bracket is tried too: it can win where the cost jumps.
+PLAIN_UP_TO = 20_000
+
+
+class Evaluator:
+    """For one model and its supplied policy. The same model always gives the same arrays."""
+
+    model: Frame
+
+    @cached_property
+    def estimate(self) -> Vector:
+        """The policy's cost in the learned model."""
+        raise NotImplementedError
+
+    def arrays(self, side: Side) -> dict[str, Vector]:
+        """What `policy_end` reads for that side."""
+        return {}
+
+
+def evaluator(model: Frame) -> Evaluator:
+    if isinstance(model, Staged):
+        return _Backward(model)
+    if isinstance(model, Plant):
+        return _OnPlant(model)
+    assert isinstance(model, Abstraction)
+    return _OnCells(model)
+
+
+def nominal_optimum(model: Bracketed, nominal: FiniteModel) -> tuple[Indices, Vector, Vector]:
+    """The policy, its values and its relative values, with the model's criterion and stops."""
+    criterion, cells = model.criterion, model.grid.size
+    assert isinstance(criterion, Endless)
+    cheapest = np.abs(nominal.costs.min(axis=1)).max()
+    scale = float(cheapest or np.abs(nominal.costs[np.isfinite(nominal.costs)]).max())
+    discount = None if isinstance(criterion, Average) else criterion.beta
+    tolerance = (1e-8 if model.grid.continuous else 1e-11) * scale * criterion.horizon
+    if model.stops is None:
+        found = solve_model(nominal, discount, tolerance)
+        return found.policy, found.values, found.relative
+    # One more state takes the mass that leaves a range.
+    leaving = np.maximum(1 - nominal.transitions.sum(axis=1), 0.0)[:, None]
+    blocks = [
+        [nominal.transitions, leaving],
+        [None, sparse.csr_array(np.ones((nominal.actions, 1)))],
+    ]
+    costs = np.vstack([nominal.costs, np.zeros(nominal.actions)])
+    closed = FiniteModel(sparse.block_array(blocks, format="csr"), costs)
+    found = solve_model(closed, discount, tolerance, np.append(model.stops.surely, True))
+    return found.policy[:cells], found.values[:cells], found.values[:cells]
+
+
+@dataclass
+class _OnCells(Evaluator):
+    model: Abstraction
+
+    @cached_property
+    def estimate(self) -> Vector:
+        return self._nominal[1]
+
+    def arrays(self, side: Side) -> dict[str, Vector]:
+        model, v = self.model, self._nominal[2]
+        assert model.supplied is not None
+        if not model.certain:
+            low, high = (model.backups.q(v, each, self._rows) for each in Side)
+            enough = TOLERANCE * float(np.mean(high - low))
+            choices, beta = choices_of(model.supplied.mask), model.criterion.beta
+            operator = Operator(_Stopping(model), side, choices, beta, model.stops is None)
+            v = Iteration(operator).settle(v, lambda *_: enough)
+        return {side.name.lower(): v}
+
+    @cached_property
+    def _rows(self) -> Indices:
+        assert self.model.supplied is not None
+        return np.arange(self.model.grid.size) * self.model.actions.size + self.model.supplied.table
+
+    @cached_property
+    def _nominal(self) -> tuple[Indices, Vector, Vector]:
+        nominal, rows = self.model.nominal, self._rows
+        following = FiniteModel(nominal.transitions[rows], nominal.costs.ravel()[rows, None])
+        return nominal_optimum(self.model, following)
+
+
+@dataclass(frozen=True)
+class _Stopping:
+    """A model's backups, with what its stops pay."""
+
+    model: Bracketed
+
+    @property
+    def row_work(self) -> float:
+        return self.model.backups.row_work
+
+    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
+        q, stops = self.model.backups.q(v, side, rows), self.model.stops
+        if stops is None:
+            return q
+        at = (np.arange(q.size) if rows is None else rows) // self.model.actions.size
+        payoff = Interval(stops.payoff.lo[at], stops.payoff.hi[at])
+        return Stops(stops.surely[at], stops.possibly[at], payoff).applied(q, side)
+
+
+@dataclass
+class _Backward(Evaluator):
+    """The check goes backward by itself, and needs no arrays."""
+
+    model: Staged[Bracketed]
+
+    @cached_property
+    def estimate(self) -> Vector:
+        model = self.model
+        assert model.supplied is not None
+        if not isinstance(model.first, Abstraction):
+            return np.asarray(sum(policy_end(model, {}, side).values for side in Side) / 2)
+        values = [final_estimate(model)]
+        for step in reversed(range(model.criterion.steps)):
+            built = model.at(step)
+            assert isinstance(built, Abstraction)
+            rows = np.flatnonzero(built.chosen(model.supplied(step).table))
+            ahead = built.nominal.transitions[rows] @ values[-1]
+            values.append(
+                stopped_estimate(
+                    built, built.nominal.costs.ravel()[rows] + model.criterion.beta * ahead
+                )
+            )
+        return joined(values[1:])
+
+
+def final_estimate(model: Staged[Bracketed]) -> Vector:
+    return np.asarray(sum(ended(model.final_stops, model.final.costs, side) for side in Side) / 2)
+
+
+def stopped_estimate(model: Frame, going_on: Vector) -> Vector:
+    return np.asarray(sum(model.stopped(going_on, side) for side in Side) / 2)
+
+
+@dataclass
+class _OnPlant(Evaluator):
+    model: Plant
+
+    @cached_property
+    def estimate(self) -> Vector:
+        grid, (shape, level) = self.model.grid, self._solution
+        relative = interpolated(grid.axes, shape, list(grid.centres().values()))
+        return np.asarray(level + (not isinstance(self.model.criterion, Average)) * relative)
+
+    def arrays(self, side: Side) -> dict[str, Vector]:
+        plant, shape, name = self.model, self._solution[0], side.name.lower()
+        choices, quick, tried = supplied_choices(plant), QuickPlant(plant), []
+        for each in (shape, 0 * shape)[: 1 + (plant.grid.size <= PLAIN_UP_TO)]:
+            residuals = choices.residuals(each, side)
+            enough = TOLERANCE * float(np.abs(residuals.costs - np.median(residuals.costs)).mean())
+            backups, rows = QuickResiduals(quick, residuals), choices_of(choices.allowed[1])
+            iteration = Iteration(Operator(backups, side, rows, plant.criterion.beta, True))
+            v = iteration.settle(np.zeros(plant.grid.size), lambda *_, enough=enough: enough)
+            tried.append({name: v, f"{name}_shape": each.ravel()})
+        if len(tried) == 1:
+            return tried[0]
+        return min(
+            tried, key=lambda each: plant.headline(side * policy_end(plant, each, side).values)
+        )
+
+    @cached_property
+    def _solution(self) -> tuple[Vector, float]:
+        assert self.model.supplied is not None
+        surrogate, exported = Surrogate(self.model), self.model.supplied.exported
+        cells = self.model.grid.locate(surrogate.nodes)
+        return surrogate.evaluate(
+            {n: x[cells] for n, x in exported.items()}, np.zeros(surrogate.sizes)
+        )

@@ -1,0 +1,189 @@
+"""Finding a cheap policy whose guaranteed measures meet their limits.
+
+A small linear program mixes the policies tried so far, and its multipliers price the next one. A
+deterministic policy jumps as the prices change, so the best mixture is then rounded: its policies
+share out the cells, and single cells switch while that is cheaper and still meets the limits.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.optimize import linprog
+
+from wmdp_engine.trusted.arrays import Vector
+
+# Until a mixture meets the limits, a limit's unit is priced at these multiples of the cost's.
+FORCES = (3.0, 100.0, 1e4, 1e7)
+# Of policies that miss the limits by the same amount to this share, the cheapest is kept.
+ALIKE = 1e-3
+GOLDEN = (5**0.5 - 1) / 2
+
+
+class Trial(NamedTuple):
+    points: Vector
+    """The policy, with a row for each cell."""
+    cost: float
+    excess: Vector
+    """For each limit, how far the guaranteed end lies beyond it."""
+
+    @property
+    def met(self) -> bool:
+        return bool((self.excess <= 0).all())
+
+
+class Effort(NamedTuple):
+    prices: int
+    """How many multipliers may be tried."""
+    switches: int
+    """How many policies may be tried in rounding."""
+    relaxations: int
+    """How many multipliers may be tried for the bound."""
+    tolerance: float
+    """The share of the limits' cost that is worth another multiplier."""
+
+
+class Family(Protocol):
+    """The policies of one model. Costs and measures are means for one step."""
+
+    def best(self, multipliers: Vector) -> Vector:
+        """A good policy for the cost plus these multiples of the measures."""
+
+    def tried(self, points: Vector) -> Trial: ...
+
+
+class Choice(NamedTuple):
+    trial: Trial
+    multipliers: Vector
+    """What the limits are worth or, if no mixture meets them, which of them stand in the way."""
+
+
+class _Mixture(NamedTuple):
+    shares: Vector
+    multipliers: Vector
+    value: float
+
+
+def search_limits(
+    family: Family,
+    free: Trial,
+    units: tuple[float, Vector],
+    effort: Effort,
+    guess: Vector | None = None,
+) -> Choice:
+    """`free` is best with no limits. `units` are typical sizes of the cost and of each measure."""
+    if free.met:
+        return Choice(free, np.zeros(free.excess.size))
+    search = _Search(family, [free], *units, effort)
+    for multipliers in () if guess is None else (0.85 * guess, 1.2 * guess):
+        search.price(multipliers)
+    return search.chosen()
+
+
+@dataclass
+class _Search:
+    family: Family
+    trials: list[Trial]
+    cost_unit: float
+    units: Vector
+    effort: Effort
+    known: dict[bytes, Trial] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.known[self.trials[0].points.tobytes()] = self.trials[0]
+
+    def chosen(self) -> Choice:
+        self._approach(lambda: self._safest().value <= 0)
+        if (cheapest := self._cheapest()) is None:
+            return Choice(self._best(), self._safest().multipliers / self.units)
+        for _ in range(self.effort.prices):
+            new, saved = self.price(cheapest.multipliers), cheapest.value - self.trials[0].cost
+            gain = new and cheapest.value - new.cost - cheapest.multipliers @ new.excess
+            cheapest = self._cheapest() or cheapest
+            if gain is None or gain <= self.effort.tolerance * abs(saved):
+                break
+        self._approach(lambda: self._best().met, 2)
+        cheapest = self._cheapest() or cheapest
+        self._round(cheapest)
+        return Choice(self._best(), cheapest.multipliers)
+
+    def price(self, multipliers: Vector) -> Trial | None:
+        """None if the policy is not new."""
+        if (points := self.family.best(multipliers)).tobytes() in self.known:
+            return None
+        self.trials.append(self._tried(points))
+        return self.trials[-1]
+
+    def _approach(self, done: Callable[[], bool], forces: int = len(FORCES)) -> None:
+        """Prices the limits that are missed most, ever higher."""
+        for force in FORCES[:forces]:
+            for _ in range(1 if self.units.size == 1 else self.effort.prices // 2):
+                if done():
+                    return
+                safest = self._safest()
+                self.price(force * self.cost_unit * safest.multipliers / self.units)
+                if self._safest().value > safest.value - ALIKE * abs(safest.value):
+                    break
+
+    def _tried(self, points: Vector) -> Trial:
+        if (key := points.tobytes()) not in self.known:
+            self.known[key] = self.family.tried(points)
+        return self.known[key]
+
+    def _best(self) -> Trial:
+        misses = [(max((t.excess / self.units).max(), 0.0), t) for t in self.known.values()]
+        least = min(miss for miss, _ in misses)
+        return min((t for miss, t in misses if miss <= least * (1 + ALIKE)), key=lambda t: t.cost)
+
+    def _cheapest(self) -> _Mixture | None:
+        """None unless some mixture meets the limits."""
+        costs = np.array([each.cost for each in self.trials])
+        unit, excess = float(np.ptp(costs)) or 1.0, self._excess()
+        ones = np.ones((1, costs.size))
+        found = linprog((costs - costs.min()) / unit, excess, np.zeros(len(excess)), ones, [1])
+        if not found.success:
+            return None
+        multipliers = np.maximum(-found.ineqlin.marginals, 0.0) * unit / self.units
+        return _Mixture(found.x, multipliers, float(found.x @ costs))
+
+    def _safest(self) -> _Mixture:
+        """The mixture whose worst excess is least."""
+        excess, last = self._excess(), np.append(np.zeros(len(self.trials)), 1.0)
+        rows = np.column_stack([excess, -np.ones(len(excess))])
+        bounds = [(0, None)] * len(self.trials) + [(None, None)]
+        found = linprog(last, rows, np.zeros(len(rows)), [1 - last], [1], bounds)
+        shares = found.x[:-1]
+        return _Mixture(shares, -found.ineqlin.marginals, float((excess @ shares).max()))
+
+    def _excess(self) -> Vector:
+        return np.array([np.clip(each.excess / self.units, -1e9, 1e9) for each in self.trials]).T
+
+    def _round(self, cheapest: _Mixture) -> None:
+        trials, most = self.trials, len(self.known) + self.effort.switches
+        support = [trials[at] for at in np.flatnonzero(cheapest.shares > 1e-9)]
+        bold, safe = min(support, key=lambda each: each.cost), self._best()
+        pure = [np.array([each is one for each in trials], float) for one in (bold, safe)]
+        path = np.array([pure[0], cheapest.shares, pure[1] if safe.met else self._safest().shares])
+        used = np.flatnonzero(path.any(axis=0))
+        policies = np.array([trials[at].points for at in used])
+        cells = np.flatnonzero((policies != policies[0]).any(axis=(0, 2)))
+        # Spread evenly, so that any run of neighbouring cells gets about the mixture's shares.
+        draws = (0.5 + GOLDEN * np.arange(cells.size)) % 1
+        low, high = 0.0, 2.0
+        for _ in range(min(self.effort.switches, 3 + cells.size.bit_length())):
+            middle = (low + high) / 2
+            shares = np.array([np.interp(middle, (0, 1, 2), each) for each in path.T[used]])
+            points = policies[0].copy()
+            points[cells] = policies[np.searchsorted(shares.cumsum()[:-1], draws), cells]
+            low, high = (low, middle) if self._tried(points).met else (middle, high)
+        best = None
+        while cells.size <= 2 * self.effort.switches and best is not self._best():
+            best = self._best()
+            for cell in cells:
+                for action in np.unique(policies[:, cell], axis=0):
+                    if len(self.known) >= most:
+                        return
+                    points = self._best().points.copy()
+                    points[cell] = action
+                    self._tried(points)
