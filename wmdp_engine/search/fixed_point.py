@@ -32,7 +32,10 @@ class Operator:
     discount: float
     shifts: bool
     """Adding a constant to v only shifts the result, so that the span of the change decides."""
-    pinned: Mask | None = None
+    finish: Callable[[Vector], Vector] | None = None
+    """What becomes of the chosen backups, such as the payoff where a run stops."""
+    choosing: bool = False
+    """The UPPER side takes the least backup, as the policy with the best guarantee does."""
 
 
 def choices_of(mask: Mask) -> Indices:
@@ -44,40 +47,49 @@ class Iteration:
     def __init__(self, operator: Operator) -> None:
         self.operator, self.work, self.sweeps = operator, 0.0, 0
         self._offered = operator.choices >= 0
-        self._rows, self._places = np.unique(operator.choices[self._offered], return_inverse=True)
+        self._rows, self._places = _distinct(operator.choices[self._offered])
+        self.budget = MAX_WORK
         self.capped = False
         """Whether the work budget ran out before the change settled."""
 
-    def settle(self, start: Vector, tolerance: Callable[[Vector, Vector], float]) -> Vector:
+    def settle(
+        self, start: Vector, tolerance: Callable[[Vector, Vector], float], patience: int = PATIENCE
+    ) -> Vector:
         """`tolerance(v, change)` gives the size of change that is small enough."""
         v, best, best_size, idle = start, start, np.inf, 0
         while True:
-            change, chosen = self._sweep(v)
+            image, chosen = self.image(v)
+            change = image - v
             size = self._size(change)
             idle = 0 if size < best_size * 0.999 else idle + 1
             if size < best_size:
                 best, best_size = v, size
             enough = max(tolerance(v, change), 64 * EPSILON * float(np.abs(v).max()))
-            if not size > enough or idle > (1 if best_size < 30 * enough else PATIENCE):
+            if not size > enough or idle > (1 if best_size < 30 * enough else patience):
                 return best
-            if self.work > MAX_WORK:
+            if self.work > self.budget:
                 self.capped = True
                 return best
             share = 0.02 if self._rows.size > 1.5 * np.unique(chosen).size else 0.0
             v = self._evaluate(v, change, chosen, max(enough / 2, share * size), idle)
 
-    def _sweep(self, v: Vector) -> tuple[Vector, Indices]:
-        side, choices = self.operator.side, self.operator.choices
-        q = np.full(choices.shape, -np.inf)
-        q[self._offered] = side * self._backed_up(v, self._rows)[self._places]
-        picked = np.arange(len(q)), q.argmax(axis=1)
-        return self._change(side * q[picked], v), choices[picked]
+    def image(self, v: Vector) -> tuple[Vector, Indices]:
+        """One sweep, and the row that each entry chose."""
+        operator, backed = self.operator, self._backed_up(v, self._rows)[self._places]
+        largest = operator.side is Side.UPPER and not operator.choosing
+        if backed.size == operator.choices.size:
+            q = backed.reshape(operator.choices.shape)
+        else:
+            q = np.full(operator.choices.shape, -np.inf if largest else np.inf)
+            q[self._offered] = backed
+        picked = np.arange(len(q)), q.argmax(axis=1) if largest else q.argmin(axis=1)
+        return self._finished(q[picked]), operator.choices[picked]
 
     def _evaluate(
         self, v: Vector, change: Vector, chosen: Indices, enough: float, idle: int
     ) -> Vector:
         """Approach the fixed point of the chosen rows alone."""
-        rows, places = np.unique(chosen, return_inverse=True)
+        rows, places = _distinct(chosen)
         # Undamped steps never settle on a periodic chain.
         damping = 0.7 if self.operator.discount > 0.995 else 1.0
         mixer, size, plain = _Anderson(v.size), self._size(change), 0
@@ -86,13 +98,13 @@ class Iteration:
             step = damping * (change - change.mean() if self.operator.shifts else change)
             mixed = mixer.mix(v, step) if plain <= 0 and idle % 3 < 2 else None
             trial = v + step if mixed is None else mixed
-            trial_change = self._change(self._backed_up(trial, rows)[places], trial)
+            trial_change = self._finished(self._backed_up(trial, rows)[places]) - trial
             trial_size, plain = self._size(trial_change), plain - 1
             if mixed is not None and not trial_size < size * (1.5 if idle == 0 else 1.0):
                 mixer, plain = _Anderson(v.size), 3
                 continue
             v, change, size = trial, trial_change, min(size, trial_size)
-            if trial_size <= enough or self.work > MAX_WORK:
+            if trial_size <= enough or self.work > self.budget:
                 break
         return v
 
@@ -101,12 +113,18 @@ class Iteration:
         self.sweeps += 1
         return self.operator.backups.q(v, self.operator.side, rows)
 
-    def _change(self, image: Vector, v: Vector) -> Vector:
-        pinned = self.operator.pinned
-        return image - v if pinned is None else np.where(pinned, 0.0, image - v)
+    def _finished(self, image: Vector) -> Vector:
+        return image if self.operator.finish is None else self.operator.finish(image)
 
     def _size(self, change: Vector) -> float:
         return float(np.ptp(change) if self.operator.shifts else np.abs(change).max())
+
+
+def _distinct(rows: Indices) -> tuple[Indices, Indices | slice]:
+    """Rising, with the place of each given row among them."""
+    if (rows[1:] > rows[:-1]).all():
+        return rows, slice(None)
+    return np.unique(rows, return_inverse=True)
 
 
 class _Anderson:

@@ -1,20 +1,19 @@
 """Proposing a policy, and the vectors that the check turns into bounds on it."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from wmdp_engine.search.couples import search_couples
+from wmdp_engine.search.ending import search_ending
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import Solution, solve_model
-from wmdp_engine.search.nominal.components import end_components
+from wmdp_engine.search.proposal import CUT_SHORT, Proposal
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.bracket import (
     BracketWitness,
-    StepsWitness,
-    backed_up,
-    checked_ending,
     value_bound,
 )
 from wmdp_engine.trusted.bounds.check import in_reference
@@ -23,58 +22,49 @@ from wmdp_engine.trusted.bounds.paired import PairedWitness, plausible_actions
 from wmdp_engine.trusted.bounds.race import Race
 from wmdp_engine.trusted.bounds.supplied import SuppliedWitness
 from wmdp_engine.trusted.bounds.witness import Witness
-from wmdp_engine.trusted.criteria import Average, Endless, Total
-from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
-from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Stopping
+from wmdp_engine.trusted.criteria import Average, Endless, Eventually, Total
+from wmdp_engine.trusted.errors import Unavailable
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.rounding import Side
 
 # The search stops once it can tighten a bracket by about this share of its width.
 BRACKET_TOLERANCE = 2e-4
-CUT_SHORT = (
-    "the search reached its work budget; the bounds hold, but may be looser than they could be"
-)
+
+__all__ = ["CUT_SHORT", "search"]
 
 
-class Proposal(NamedTuple):
-    witness: Witness
-    estimate: Vector
-    """The certified policy's cost in the learned model."""
-    learned_estimate: Vector
-    """The same for the learned policy."""
-    warnings: list[str]
-
-
-def search(model: Abstraction) -> Proposal:
-    return _Searcher(model, model.stopping()).proposal()
+def search(model: Bracketed) -> Proposal:
+    if isinstance(model.criterion, Eventually | Total):
+        return search_ending(model)
+    assert isinstance(model, Abstraction) and isinstance(model.criterion, Endless)
+    return _Searcher(model, model.criterion).proposal()
 
 
 @dataclass
 class _Searcher:
     model: Abstraction
-    stopping: Stopping | None
+    criterion: Endless
     warnings: list[str] = field(default_factory=list)
     width: float = 0.0
     sweeps: int = 1
 
     def proposal(self) -> Proposal:
-        model, total = self.model, isinstance(self.model.criterion, Total)
-        steps = self._steps() if total else None
+        model = self.model
         best = self._solve(model.nominal)
         own = self._solve(self._following(model.supplied.table)) if model.supplied else best
         witness = Witness(
             best.policy.astype(np.int64),
             BracketWitness(best.relative, own.relative),
             FormulaWitness(best.relative),
-            steps,
         )
         if truth := in_reference(model, witness.policy):
             exact = search(truth)
+            assert isinstance(exact.witness, Witness)
             witness.exact = exact.witness
             self.warnings += exact.warnings
-        if steps or not total:
-            self._add_brackets(witness, best, own)
-            self._add_couples(witness, best, own)
+        self._add_brackets(witness, best, own)
+        self._add_couples(witness, best, own)
         return Proposal(witness, own.values, best.values, list(dict.fromkeys(self.warnings)))
 
     def _add_brackets(self, witness: Witness, best: Solution, own: Solution) -> None:
@@ -95,12 +85,17 @@ class _Searcher:
             )
 
     def _solve(self, nominal: FiniteModel) -> Solution:
-        criterion, cheapest = self.model.criterion, np.abs(nominal.costs.min(axis=1)).max()
+        criterion, cheapest = self.criterion, np.abs(nominal.costs.min(axis=1)).max()
         scale = float(cheapest or np.abs(nominal.costs[np.isfinite(nominal.costs)]).max())
-        scale *= criterion.horizon if isinstance(criterion, Endless) else 1
         discount = None if isinstance(criterion, Average) else criterion.beta
-        tolerance = (1e-8 if self.model.grid.continuous else 1e-11) * scale
-        return solve_model(nominal, discount, tolerance, self.stopping and self.stopping.terminal)
+        tolerance = (1e-8 if self.model.grid.continuous else 1e-11) * scale * criterion.horizon
+        if (stops := self.model.stops) is None:
+            return solve_model(nominal, discount, tolerance)
+        # A run that stops is worth 0, so the values have no free constant.
+        ended = np.append(stops.surely, True)
+        found = solve_model(_with_outside(nominal), discount, tolerance, ended)
+        values = found.values[:-1]
+        return replace(found, values=values, relative=values, policy=found.policy[:-1])
 
     def _following(self, table: Indices) -> FiniteModel:
         rows, nominal = np.flatnonzero(self.model.chosen(table)), self.model.nominal
@@ -109,26 +104,21 @@ class _Searcher:
     def _settle(self, start: Vector, side: Side, among: Mask) -> Vector:
         if self.model.certain:
             return start
-        return self._iterate(self.model.backups, start, side, among, BRACKET_TOLERANCE * self.width)
-
-    def _iterate(
-        self, backups: Backups, start: Vector, side: Side, among: Mask, tolerance: float
-    ) -> Vector:
-        criterion = self.model.criterion
-        endless = isinstance(criterion, Endless)
-        pinned = self.stopping.terminal if self.stopping and not endless else None
-        iteration = Iteration(
-            Operator(backups, side, choices_of(among), criterion.beta, endless, pinned)
-        )
-        found = iteration.settle(start, lambda *_: tolerance)
+        model = self.model
+        finish = model.stops and partial(model.stops.applied, side=side)
+        choices, beta = choices_of(among), self.criterion.beta
+        iteration = Iteration(Operator(model.backups, side, choices, beta, not finish, finish))
+        found = iteration.settle(start, lambda *_: BRACKET_TOLERANCE * self.width)
         self.warnings += [CUT_SHORT] * iteration.capped
         self.sweeps = max(self.sweeps, iteration.sweeps)
         return found
 
     def _add_couples(self, witness: Witness, best: Solution, own: Solution) -> None:
-        model, coupling, criterion = self.model, self.model.coupling(), self.model.criterion
-        if isinstance(coupling, Unavailable) or not isinstance(criterion, Endless):
+        model, coupling, criterion = self.model, self.model.coupling(), self.criterion
+        if isinstance(coupling, Unavailable):
             return
+
+        stopped = model.stops.possibly if model.stops else None
 
         def raced(
             race: Race, ours: Solution, theirs: Solution, upper: Vector, lower: Vector
@@ -138,7 +128,7 @@ class _Searcher:
                 each.values if criterion.ranks_states else each.relative for each in (ours, theirs)
             )
             found, capped = search_couples(
-                criterion, race, (first, second), (upper, lower), self.sweeps
+                criterion, race, (first, second), (upper, lower), self.sweeps, stopped
             )
             self.warnings += [CUT_SHORT] * capped
             return found
@@ -159,37 +149,10 @@ class _Searcher:
                 Race(coupling, witness.policy, certified), best, own, upper, lower
             )
 
-    def _steps(self) -> StepsWitness | None:
-        """None if only the reference model is sure to end."""
-        assert self.stopping is not None
-        model, nominal, (terminal, counting) = self.model, self.model.nominal, self.stopping
-        if (endless := (end_components(nominal)[0] >= 0) & ~terminal).any():
-            raise _loops(model, int(endless.argmax()), "")
-        rewards = np.where(model.allowed_somewhere, np.where(terminal, 0.0, -1.0)[:, None], np.inf)
-        steps = -solve_model(FiniteModel(nominal.transitions, rewards), 1.0, 1e-3, terminal).values
-        if not model.certain:
-            steps = self._iterate(counting, steps, Side.UPPER, model.allowed_somewhere, 0.01)
-        needed = backed_up(counting, steps, Side.UPPER, model.allowed_somewhere).max(axis=1)
-        excess = np.where(terminal, 0.0, needed - steps)
-        found = StepsWitness(
-            np.where(terminal, 0.0, steps * 1.01 / max(1 - float(excess.max()), 0.01))
-        )
-        try:
-            checked_ending(model, found)
-        except WitnessError:
-            if model.reference():
-                return None
-            how = (
-                ", or for too long to count"
-                if model.certain
-                else " in a model within `uncertainty`"
-            )
-            raise _loops(model, int(excess.argmax()), how) from None
-        return found
 
-
-def _loops(model: Abstraction, cell: int, how: str) -> ProblemError:
-    return ProblemError(
-        f"state {model.grid.labels(cell)['state']!r} can loop for ever{how}, so its total cost has "
-        "no bound; list it in `terminal`, or use the discounted or the average criterion"
-    )
+def _with_outside(nominal: FiniteModel) -> FiniteModel:
+    """With a last state, which takes what each row lacks of 1."""
+    lacking = np.maximum(1 - nominal.transitions.sum(axis=1), 0.0)[:, None]
+    blocks = [[nominal.transitions, lacking], [None, np.ones((nominal.actions, 1))]]
+    costs = np.vstack([nominal.costs, np.zeros(nominal.actions)])
+    return FiniteModel(sparse.block_array(blocks, format="csr"), costs)

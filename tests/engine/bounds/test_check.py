@@ -9,9 +9,10 @@ from tests.engine.pipeline import abstraction, changed
 from tests.engine.truth import Lookup, shop
 from wmdp_engine.search import fixed_point
 from wmdp_engine.search.witness import CUT_SHORT, search
-from wmdp_engine.trusted.bounds.bracket import StepsWitness
+from wmdp_engine.trusted.bounds.bracket import BracketWitness, StepsWitness
 from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.errors import WitnessError
 from wmdp_engine.trusted.rounding import Side
 
@@ -63,7 +64,8 @@ def test_tau_must_bound_the_steps():
     table = {"state": [0, 0], "action": [0, 0], "next_state": [0, 1], "probability": [0.9, 0.1]}
     model = {"type": "finite", "terminal": [1], "table": {"columns": table | {"cost": [1, 1]}}}
     built = abstraction({"criterion": {"type": "total"}, "model": model})
-    witness = search(built).witness
+    values, steps = np.array([10.0, 0.0]), StepsWitness(np.array([10.1, 0.0]))
+    witness = Witness(np.zeros(2, np.int64), BracketWitness(values, values), None, steps)
     assert check(built, witness).upper == pytest.approx([10, 0])
     witness.bracket = witness.bracket._replace(lower=np.array([3.0, -1.0]))
     with pytest.raises(WitnessError, match="0 on terminal"):

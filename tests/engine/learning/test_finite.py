@@ -145,7 +145,11 @@ def test_total_cost_is_bracketed(radius):
 def test_total_cost_names_a_state_that_can_loop():
     rows = ("a", "go", "b", 1, 1), ("b", "go", "end", 1, 1), ("b", "wait", "b", 1, 1)
     model = {"type": "finite", "table": table(*rows), "terminal": ["end"]}
-    assert "state 'b' can loop for ever" in refusal({"criterion": TOTAL, "model": model})
+    assert verified({"criterion": TOTAL, "model": model}).decisions.upper == pytest.approx(
+        [2, 1, 0]
+    )
+    stuck = model | {"table": table(rows[0], rows[2], ("c", "go", "end", 1, 1))}
+    assert "state 'a' can loop for ever" in refusal({"criterion": TOTAL, "model": stuck})
     model |= {"table": table(("a", "go", "a", 0.9, 1), ("a", "go", "end", 0.1, 1))}
     loose = model | {"uncertainty": {"kernel_radius": 0.2}}
     assert "'a' can loop for ever in a model within" in refusal(

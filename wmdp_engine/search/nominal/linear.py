@@ -19,15 +19,11 @@ _MOST_KRYLOV_STEPS = 300
 
 
 class Equations:
-    """The equations of one model's policies.
-
-    Sparse LU suits chains that move locally, and fills in on others. Those have few slow modes,
-    which suits a Krylov method. So that goes first, until it fails once.
-    """
+    """The equations of one model's policies."""
 
     def __init__(self, rows: Rows, discount: float, pinned: bool) -> None:
-        self._rows, self._discount, self._pinned = rows, discount, pinned
-        self._krylov = rows.states > _MOST_STATES_TO_FILL
+        self._rows, self._discount = rows, discount
+        self._sparse = SparseSolvers(rows.states, pinned)
 
     def banded(self, pairs: Indices) -> Band | None:
         """The policy's band, if that is narrow enough to factor cheaply."""
@@ -41,6 +37,20 @@ class Equations:
             return band.solve
         identity = sparse.eye_array(self._rows.states, format="csr")
         matrix = (leak + self._discount) * identity - self._discount * self._rows.matrix[pairs]
+        return self._sparse.of(matrix)
+
+
+class SparseSolvers:
+    """For a run of similar matrices.
+
+    Sparse LU suits chains that move locally, and fills in on others. Those have few slow modes,
+    which suits a Krylov method. So that goes first, until it fails once.
+    """
+
+    def __init__(self, states: int, pinned: bool) -> None:
+        self._pinned, self._krylov = pinned, states > _MOST_STATES_TO_FILL
+
+    def of(self, matrix: sparse.csr_array) -> Solver:
         factors = cache(lambda: splu(matrix.tocsc()))
 
         def solve(right: Vector) -> Vector:

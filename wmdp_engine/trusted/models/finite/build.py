@@ -61,6 +61,10 @@ class FiniteAbstraction(Abstraction):
     def reference(self) -> "FiniteAbstraction | None":
         return self.truth
 
+    def unwidened(self) -> "FiniteAbstraction":
+        """The model as given, taken for the truth."""
+        return replace(self, backups=replace(self.backups, errors=None), truth=None)
+
     @property
     def certain(self) -> bool:
         return self.backups.errors is None

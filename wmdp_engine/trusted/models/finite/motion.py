@@ -25,6 +25,11 @@ class FiniteMotion:
     def row_work(self) -> float:
         return self._free.row_work
 
+    @property
+    def known(self) -> bool:
+        """Whether the laws are exact, so that a row does reach every state that it may."""
+        return self.backups.errors is None or not self.backups.errors.radius.any()
+
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         return self._free.q(v, side, rows)
 

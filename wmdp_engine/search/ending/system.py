@@ -1,0 +1,222 @@
+"""The least cost until an exit, in an exact finite model with no loop that is free.
+
+States are taken in groups, each of which has one value. A row is followed until it leaves its
+group, so a rare exit from a group costs no precision. Strong components are swept one at a time,
+those nearest to the exit first; where that is slow, policy iteration takes over.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from wmdp_engine.search.ending.graph import Attractor, Graph
+from wmdp_engine.search.nominal.linear import SparseSolvers
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.parallel import compiled
+from wmdp_engine.trusted.rounding import EPSILON
+
+# Sweeps go on while they promise to finish within this many more, as judged over each `STRIDE`.
+WORTH_SWEEPING = 600
+STRIDE = 24
+MOST_POLICIES = 200
+MOST_IDLE_POLICIES = 8
+
+
+@dataclass(frozen=True)
+class System:
+    groups: Indices
+    """Each state's group, or −1 for an exit, whose value is 0."""
+    blocks: Indices
+    """Where each strong component's groups begin."""
+    first: Indices
+    """Where each group's rows begin."""
+    rows: Indices
+    """Those of the model that can leave their group."""
+    starts: Indices
+    targets: Indices
+    chances: Vector
+    moving: Vector
+    """Each row's chance of leaving its group."""
+    exits: Vector
+    """And then, of an exit."""
+    proper: Indices
+    """The model's row for each group, of a policy that surely gets to an exit."""
+
+    @classmethod
+    def of(
+        cls,
+        graph: Graph,
+        among: Mask,
+        inside: Mask,
+        drawn: Attractor,
+        merged: Indices | None = None,
+    ) -> Self:
+        """`drawn` leads the states `inside` out. Those with one label in `merged` are a group."""
+        among, states = among & inside[:, None], np.flatnonzero(inside)
+        strong = graph.strong(among)
+        states = states[np.argsort(strong[states] * graph.states + drawn.ranks[states])]
+        groups, leaders = np.full(graph.states, -1), states
+        if merged is not None:
+            leaders = states[np.sort(np.unique(merged[states], return_index=True)[1])]
+            groups[merged[leaders]] = np.arange(leaders.size)
+            groups = np.where(inside, groups[merged], -1)
+            states = states[np.argsort(groups[states], kind="stable")]
+        else:
+            groups[states] = np.arange(states.size)
+        blocks = np.flatnonzero(np.diff(strong[leaders], prepend=-1, append=-1))
+        model = graph.starts, graph.targets, graph.transitions.data
+        gathered = _gathered(*model, among.reshape(-1), states, groups, leaders.size)
+        return cls(groups, blocks, *gathered, drawn.rows[leaders])
+
+    @property
+    def size(self) -> int:
+        return self.first.size - 1
+
+    def spread(self, values: Vector) -> Vector:
+        """From groups to states."""
+        return np.append(values, 0.0)[self.groups]
+
+    def solve(
+        self, costs: Vector, start: Vector, tolerance: float, share: float = 8 * EPSILON
+    ) -> tuple[Vector, Indices]:
+        """Values, and the row that each group takes, as a place in `rows`.
+
+        `costs` are those of leaving the group. It aims at a residual within the tolerance, or that
+        share of the values. The policy is sure to get to an exit if it did.
+        """
+        values, chosen = start.copy(), self.first[:-1].astype(np.int64)
+        arrays = self.blocks, self.first, self.starts, self.targets, self.chances, costs
+        low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, WORTH_SWEEPING)
+        solvers, best, idle = SparseSolvers(high - low, True), (miss, values, chosen), 0.0
+        for _ in range(MOST_POLICIES):
+            if low >= high or idle > MOST_IDLE_POLICIES:
+                break
+            held, values = self.ending(chosen), values.copy()
+            if not self._evaluate(costs, values, held, slice(low, high), solvers):
+                break
+            chosen, before = held.copy(), values.sum()
+            low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, 0)
+            improving = (chosen != held).any() and values.sum() < before - tolerance
+            idle = 0 if miss < best[0] / 2 else idle + (0.1 if improving else 1)
+            best = min(best, (miss, values, chosen), key=lambda each: each[0])
+        return (values, chosen) if low >= high else best[1:]
+
+    def ending(self, chosen: Indices) -> Indices:
+        """The policy, changed in the groups from which it never gets to an exit."""
+        exits = sparse.csr_array(self.exits[chosen, None])
+        arrivals = sparse.hstack([self._matrix[chosen], exits], format="csr").T.tocsr()
+        arrivals.resize(self.size + 1, self.size + 1)
+        ends = np.zeros(self.size + 1, bool)
+        ends[breadth_first_order(arrivals, self.size, return_predecessors=False)] = True
+        return chosen if ends.all() else np.where(ends[:-1], chosen, self._proper_places)
+
+    def _evaluate(
+        self, costs: Vector, values: Vector, chosen: Indices, part: slice, solvers: SparseSolvers
+    ) -> bool:
+        """Move these groups' values to the policy's own, unless floats cannot."""
+        rows, here = chosen[part], values[part]
+        moves = self._matrix[rows]
+        solver = solvers.of(sparse.eye_array(rows.size, format="csr") - moves[:, part])
+        sources = np.repeat(np.arange(rows.size), np.diff(moves.indptr))
+        try:
+            for _ in range(2):
+                steps = moves.data * (values[moves.indices] - here[sources])
+                residual = np.bincount(sources, steps, rows.size) - self.exits[rows] * here
+                here += solver(costs[rows] + residual)
+                if not (np.abs(here) < 1e200).all():
+                    return False
+        except RuntimeError:  # the matrix is singular in floats
+            return False
+        return True
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_array:
+        parts = self.chances, self.targets.astype(np.int32), self.starts.astype(np.int32)
+        return sparse.csr_array(parts, shape=(self.rows.size, self.size))
+
+    @cached_property
+    def _proper_places(self) -> Indices:
+        order = np.argsort(self.rows)
+        return order[np.searchsorted(self.rows, self.proper, sorter=order)]
+
+
+@compiled
+def _gathered(
+    starts: Indices,
+    targets: Indices,
+    chances: Vector,
+    among: Mask,
+    states: Indices,
+    groups: Indices,
+    size: int,
+) -> tuple[Indices, Indices, Indices, Indices, Vector, Vector, Vector]:
+    actions, most = among.size // groups.size, np.count_nonzero(among)
+    first, rows = np.zeros(size + 1, np.uint32), np.empty(most, np.int64)
+    own_starts, own_targets = np.zeros(most + 1, np.uint32), np.empty(targets.size, np.uint32)
+    own_chances, moving, exits = np.empty(targets.size), np.empty(most), np.empty(most)
+    count = end = 0
+    for state in states:
+        for row in range(state * actions, (state + 1) * actions):
+            begin, out, away = end, 0.0, 0.0
+            for entry in range(starts[row], starts[row + 1] if among[row] else starts[row]):
+                group = groups[targets[entry]]
+                if group < 0:
+                    out += chances[entry]
+                elif group != groups[state]:
+                    own_targets[end], own_chances[end] = group, chances[entry]
+                    away += chances[entry]
+                    end += 1
+            if out + away > 0:
+                for entry in range(begin, end):
+                    own_chances[entry] /= out + away
+                rows[count], moving[count], exits[count] = row, out + away, out / (out + away)
+                count += 1
+                own_starts[count] = end
+        first[groups[state] + 1] = count
+    matrix = own_starts[: count + 1], own_targets[:end], own_chances[:end]
+    return first, rows[:count], matrix[0], matrix[1], matrix[2], moving[:count], exits[:count]
+
+
+@compiled
+def _sweep(
+    blocks: Indices,
+    first: Indices,
+    starts: Indices,
+    targets: Indices,
+    chances: Vector,
+    costs: Vector,
+    values: Vector,
+    chosen: Indices,
+    tolerance: float,
+    share: float,
+    worth: int,
+) -> tuple[int, int, float]:
+    """Gauss-Seidel. Gives the range of the groups that did not settle, and their last change."""
+    low, high, miss, one = values.size, 0, 0.0, np.uint32(1)
+    for block in range(blocks.size - 1):
+        begin, end, sweeps, before = blocks[block], blocks[block + 1], 0, np.inf
+        while True:
+            change = size = 0.0
+            for group in range(np.uint64(begin), np.uint64(end)):
+                best, pick = np.inf, first[group]
+                for row in range(first[group], first[group + one]):
+                    total = costs[row]
+                    for entry in range(starts[row], starts[row + one]):
+                        total += chances[entry] * values[targets[entry]]
+                    pick, best = row if total < best else pick, min(best, total)
+                change, size = max(change, abs(best - values[group])), max(size, abs(best))
+                values[group], chosen[group] = best, pick
+            enough, sweeps = max(tolerance, share * size), sweeps + 1
+            if change <= enough or end - begin == 1:
+                break
+            if sweeps % STRIDE == 0:
+                slow = change * (change / before) ** (worth / STRIDE) > enough
+                if slow or sweeps > 4 * worth:
+                    low, high, miss = min(low, begin), end, max(miss, change)
+                    break
+                before = change
+    return low, high, miss
