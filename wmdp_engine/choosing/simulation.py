@@ -1,28 +1,31 @@
 """Runs of the learned equations under a policy. They give estimates, never bounds."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Columns, Indices, Vector
+from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
+from wmdp_engine.trusted.conventions import STEP
+from wmdp_engine.trusted.criteria import Horizon
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import evaluate
+from wmdp_engine.trusted.expressions import Expression, evaluate
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.pairs import next_expressions
+from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.space.grid import Axis
 
-RUNS, MOST_STEPS = 1000, 40
+RUNS, MOST_STEPS, MOST_TIMED_STEPS = 1000, 40, 200
 
 
 class Runs(NamedTuple):
     """Each array has an entry for every step of every run."""
 
     visited: Columns
-    """The states, and the actions taken."""
+    """The states, the actions taken and, under a horizon, the step."""
     beyond: Columns
     """For each state, where its `next` lay beyond its range."""
     weights: Vector
@@ -36,23 +39,23 @@ def simulate(
     fits: Mapping[str, Fit],
     act: Callable[[Indices], Columns],
 ) -> Runs:
-    """From the start states. `act` gives the actions of some cells."""
-    rng, grid, beta = np.random.default_rng(0), frame.grid, frame.criterion.beta
-    steps = MOST_STEPS if beta == 1 else int(np.clip(3 / (1 - beta), 1, MOST_STEPS))
-    classes, equations, fitted = (
-        noise.on(grid).cell_classes,
-        next_expressions(model),
-        estimates(fits),
-    )
+    """From the start states, until they stop. `act` gives the actions of the frame's cells."""
+    rng, grid = np.random.default_rng(0), frame.one_step.grid
+    classes, equations = noise.on(grid).cell_classes, next_expressions(model)
     laws = [
         block.masses.cumsum(axis=1) + np.arange(len(block.masses))[:, None]
         for block in noise.blocks
     ]
-    state, records, beyond = _starts(frame, rng), [], []
-    for _ in range(steps):
+    state, fitted = _starts(frame, rng), estimates(fits)
+    timed = isinstance(frame, Staged)
+    joins = state.pop(STEP) if timed else np.zeros(RUNS)
+    alive, stops, records, beyond, counts = np.ones(RUNS, bool), frame.stops, [], [], []
+    for step, weight in enumerate(_step_weights(frame, int(joins.min())), int(joins.min())):
+        if isinstance(frame, Staged):
+            equations, stops = _equations_at(frame, step), frame.at(step).stops
         cells = np.broadcast_to(grid.locate(state), RUNS)
-        env = state | act(cells)
-        records.append(dict(env))
+        env = state | act(cells + timed * step * grid.size)
+        records.append(env | ({STEP: np.full(RUNS, step)} if timed else {}))
         for block, own, law in zip(noise.blocks, noise.block_classes, laws, strict=True):
             at = np.searchsorted(law.ravel(), own[classes[cells]] + rng.random(RUNS))
             env |= {name: points[at % block.size] for name, points in block.points.items()}
@@ -60,27 +63,48 @@ def simulate(
             n: np.broadcast_to(evaluate(each, env | fitted.get(n, {})), RUNS)
             for n, each in equations.items()
         }
-        beyond.append(
-            {
-                a.name: (ahead[a.name] < a.low[0] - a.tolerance)
-                | (ahead[a.name] > a.high[-1] + a.tolerance)
-                for a in grid.axes
-            }
-        )
-        for axis in grid.axes:
+        alive &= ~(stops.surely[cells] & (joins <= step)) if stops else True
+        moving = alive & (joins <= step)
+        counts.append(weight * moving)
+        beyond.append({axis.name: is_beyond(axis, ahead[axis.name]) for axis in grid.axes})
+        for axis, variable in zip(grid.axes, model.state, strict=True):
+            if variable.outside == "stop":
+                alive &= ~(moving & beyond[-1][axis.name])
             if not (axis.continuous or axis.name in fits or model.model_errors[axis.name]):
-                _require_listed(axis, ahead[axis.name])
-        state = {axis.name: landed(axis, ahead[axis.name]) for axis in grid.axes}
-    weights = beta ** np.arange(steps)
-    # The later half of each run stands for all the steps that follow too.
-    weights[steps // 2 :] += (10 * steps if beta == 1 else beta**steps / (1 - beta)) / (
-        steps - steps // 2
-    )
+                _require_listed(axis, ahead[axis.name][moving])
+        state = {
+            a.name: np.where(moving, landed(a, ahead[a.name]), state[a.name]) for a in grid.axes
+        }
     visited, left = (
         {name: np.concatenate([each[name] for each in rows]) for name in rows[0]}
         for rows in (records, beyond)
     )
-    return Runs(visited, left, np.repeat(weights / weights.sum() / RUNS, RUNS))
+    # Every run may have stopped at once.
+    weights = np.concatenate(counts) + 1e-100
+    return Runs(visited, left, weights / weights.sum())
+
+
+def _step_weights(frame: Frame, first: int) -> Vector:
+    beta = frame.criterion.beta
+    if isinstance(frame.criterion, Horizon):
+        return np.asarray(beta ** np.arange(min(frame.criterion.steps - first, MOST_TIMED_STEPS)))
+    steps = MOST_STEPS if beta == 1 else int(np.clip(3 / (1 - beta), 1, MOST_STEPS))
+    weights = beta ** np.arange(steps)
+    # The later half of each run stands for all the steps that follow too.
+    rest = 10 * steps if beta == 1 else beta**steps / (1 - beta)
+    weights[steps // 2 :] += rest / (steps - steps // 2)
+    return np.asarray(weights)
+
+
+def _equations_at(frame: Staged[Any], step: int) -> dict[str, Expression]:
+    model = frame.problem.at(step).model
+    assert isinstance(model, Dynamics)
+    return next_expressions(model)
+
+
+def is_beyond(axis: Axis, values: Vector) -> Mask:
+    low, high = axis.low[0] - axis.tolerance, axis.high[-1] + axis.tolerance
+    return np.asarray((values < low) | (values > high))
 
 
 def estimates(fits: Mapping[str, Fit]) -> dict[str, dict[str, float]]:
@@ -107,12 +131,17 @@ def _require_listed(axis: Axis, values: Vector) -> None:
 
 def _starts(frame: Frame, rng: np.random.Generator) -> Columns:
     """Evenly over the start cells or, if all are, over the ranges."""
-    if frame.start is None:
-        return {
+    grid = frame.one_step.grid
+    if frame.start is None or (frame.start_weights is None and frame.start.size == grid.size):
+        first = {} if grid is frame.grid else {STEP: np.zeros(RUNS)}
+        return first | {
             a.name: rng.uniform(a.low[0], a.high[-1], RUNS)
             if a.continuous
             else rng.choice(a.low, RUNS)
-            for a in frame.grid.axes
+            for a in grid.axes
         }
-    places = np.unravel_index(rng.choice(frame.start, RUNS), frame.grid.shape)
+    chances = (
+        None if frame.start_weights is None else frame.start_weights / frame.start_weights.sum()
+    )
+    places = np.unravel_index(rng.choice(frame.start, RUNS, p=chances), frame.grid.shape)
     return {axis.name: axis.centres[at] for axis, at in zip(frame.grid.axes, places, strict=True)}

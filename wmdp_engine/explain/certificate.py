@@ -13,6 +13,7 @@ from wmdp_engine.explain.stated import Stated
 from wmdp_engine.explain.wording import summary
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.horizon.check import HorizonWitness
+from wmdp_engine.trusted.bounds.horizon.plant import PlantHorizonWitness
 from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import (
@@ -101,10 +102,12 @@ def _padded(intervals: dict[str, tuple[float, float]]) -> dict[str, tuple[float,
 def _with_terms(bound: Bound, solved: Solved) -> Bound:
     witness, model, share = solved.witness, solved.claims.model, solved.grid_share
     terms: dict[str, int | float | str | None] = {}
-    if bound.method == "paired" and isinstance(witness, PlantWitness):
+    if bound.method == "paired" and isinstance(witness, PlantWitness | PlantHorizonWitness):
         if witness.slopes is None:
             return bound.model_copy(update={"reason": solved.no_slopes})
-        terms = {"form": "slopes", "rounds": int(witness.slopes.rounds[0])}
+        terms = {"form": "slopes"}
+        if isinstance(witness, PlantWitness) and witness.slopes:
+            terms["rounds"] = int(witness.slopes.rounds[0])
     elif bound.method == "paired" and isinstance(witness, Witness) and witness.paired:
         terms["pairs"] = witness.paired.couples.size
     elif bound.method == "paired" and isinstance(witness, HorizonWitness) and witness.paired:
@@ -113,8 +116,8 @@ def _with_terms(bound: Bound, solved: Solved) -> Bound:
         terms["cells"] = model.one_step.grid.size
         if isinstance(model, Abstraction) and isinstance(witness, Witness):
             share = grid_share(model, witness, solved.claims.found.policy.table)
-        elif isinstance(witness, PlantWitness) and solved.draft:
-            terms["form"] = "shaped" if witness.shaped.shape.any() else "plain"
+        elif isinstance(witness, PlantWitness | PlantHorizonWitness) and solved.draft:
+            terms["form"] = "shaped" if witness.shaped[0].any() else "plain"
             terms["refinement"] = solved.refinement
             terms |= {
                 f"bins[{n}]": b.size for b in solved.draft.plant.system.noise.blocks for n in b.bins

@@ -14,12 +14,15 @@ from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction
 from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.plain import PlainPlant
+from wmdp_engine.trusted.models.staged import model_varies
 
 WARNED_FROM = 0.005
 
 
 def overflow_warnings(problem: Problem, claims: Stated) -> Iterator[str]:
-    model, built, policy = problem.model, claims.model, claims.found.policy
+    model, built, policy = problem.model, claims.model.one_step, claims.found.policy
+    built = built.plant if isinstance(built, PlainPlant) else built
     if not (isinstance(model, Dynamics) and isinstance(built, Plant | DynamicsAbstraction)):
         return
     variables = *model.state, *model.action, *model.noise, *model.unknowns
@@ -28,7 +31,8 @@ def overflow_warnings(problem: Problem, claims: Stated) -> Iterator[str]:
         state
         for state, expression in zip(model.state, next_expressions(model).values(), strict=True)
         for low, high in [enclose(expression, spans)]
-        if state.outside is None and not (state.span[0] <= low and high <= state.span[1])
+        if state.outside is None
+        and (model_varies(problem) or not (state.span[0] <= low and high <= state.span[1]))
     ]
     if not unspoken:
         return
@@ -47,7 +51,7 @@ def overflow_warnings(problem: Problem, claims: Stated) -> Iterator[str]:
         return {name: values[policy.table[cells]] for name, values in held.items()}
 
     noise = built.system.noise if isinstance(built, Plant) else built.backups.noise
-    runs = simulate(built, model, noise, fits_in(built), act)
+    runs = simulate(claims.model, model, noise, fits_in(built), act)
     for state in unspoken:
         if (chance := float(runs.weights @ runs.beyond[state.name])) >= WARNED_FROM:
             yield (

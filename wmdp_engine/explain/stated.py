@@ -40,12 +40,14 @@ class Stated(Claims):
                 return np.maximum(low, least), np.minimum(high, most)
             return low, high
 
+        def padded(loss: Vector | float) -> Vector:
+            most = 1.0 if isinstance(criterion, Probability) else np.inf
+            return np.asarray(np.minimum(loss * (1 + RELATIVE_PAD) + pad, most))
+
         def raised(bound: Bound) -> Bound:
             if bound.loss_bound is None:
                 return bound
-            return bound.model_copy(
-                update={"loss_bound": bound.loss_bound * (1 + RELATIVE_PAD) + pad}
-            )
+            return bound.model_copy(update={"loss_bound": float(padded(bound.loss_bound))})
 
         lower, upper = widened(found.lower, found.upper)
         least = found.least_loss - RELATIVE_PAD * _gaps(found.lower, found.upper) - pad
@@ -53,7 +55,7 @@ class Stated(Claims):
             found,
             lower=lower,
             upper=upper,
-            loss=found.loss * (1 + RELATIVE_PAD) + pad,
+            loss=padded(found.loss),
             least_loss=np.maximum(least, 0.0),
             bounds=[raised(bound) for bound in found.bounds],
             learned=found.learned and widened(*found.learned),
@@ -82,9 +84,8 @@ class Stated(Claims):
             and self.loss > 1e-3 * self.trivial
         ):
             return False
-        costs = np.abs(
-            self.model.nominal.costs if isinstance(self.model, Abstraction) else found.upper
-        )
+        step = self.model.one_step
+        costs = np.abs(step.nominal.costs if isinstance(step, Abstraction) else found.upper)
         smallest = costs[(costs > 0) & np.isfinite(costs)]
         sizes = np.maximum(found.lower, -found.upper)
         sizes = np.where(sizes > 0, sizes, smallest.min() if smallest.size else 1e-300)
@@ -111,7 +112,7 @@ def _pad(model: Frame, witness: Arrays, found: Findings) -> float:
     elif isinstance(witness, PlantWitness):
         vectors = witness.shaped
     spread, level = sum(map(np.ptp, vectors)), sum(np.abs(end).max() for end in ends)
-    certain = isinstance(model, Bracketed) and model.certain
+    certain = isinstance(model.one_step, Bracketed) and model.one_step.certain
     return float((1e-13 if certain else 1e-10) * spread * steps + 1e-12 * level)
 
 

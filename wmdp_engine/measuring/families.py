@@ -23,7 +23,6 @@ from wmdp_engine.trusted.bounds.bracket import backed_up
 from wmdp_engine.trusted.bounds.evaluation import policy_end
 from wmdp_engine.trusted.bounds.limits import step_weights, weights_of
 from wmdp_engine.trusted.bounds.measures import limited
-from wmdp_engine.trusted.bounds.plant_check import _exported as exported_policy
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame, Supplied
@@ -243,4 +242,4 @@ class OnPlant(Policies):
         return np.column_stack(list(actions_in(self.model, policy).values()))
 
     def policy_of(self, points: Vector) -> Policy:
-        return exported_policy(self.model, dict(zip(self._actions, points.T, strict=True)))
+        return self.model.exported(dict(zip(self._actions, points.T, strict=True)))

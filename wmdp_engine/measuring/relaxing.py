@@ -12,8 +12,8 @@ from wmdp_engine.measuring.families import OnPlant, Policies
 from wmdp_engine.measuring.gauges import priced
 from wmdp_engine.packing import witness_arrays
 from wmdp_engine.search.plants.grids import Draft
-from wmdp_engine.solving import _on_grid as on_grid
 from wmdp_engine.solving import solve, solve_staged
+from wmdp_engine.solving.plants import on_grid
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.limits import (
     Means,

@@ -11,6 +11,7 @@ from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.plain import PlainPlant
 
 MOST_LISTED = 1000
 BORROWED_ROWS = 8
@@ -32,6 +33,7 @@ class Population:
     def of(cls, samples: Samples, model: Frame, rng: np.random.Generator) -> Self:
         """A pair that a log never visited borrows steps from other rows with its action."""
         ones, model = np.ones(samples.rows), model.one_step
+        model = model.plant if isinstance(model, PlainPlant) else model
         if isinstance(model, Plant) and not model.system.fits and samples.rows < DISTINCT_ROWS:
             copies = -(-DISTINCT_ROWS // samples.rows)
             columns = {name: column.repeat(copies) for name, column in samples.columns.items()}
@@ -41,7 +43,7 @@ class Population:
             return cls(Samples(columns, samples.counts.repeat(copies)), ones.repeat(copies), copies)
         if not isinstance(model, LogAbstraction):
             return cls(samples, ones)
-        unvisited = np.flatnonzero((model.visits == 0) & model.allowed_somewhere.ravel())
+        unvisited = np.flatnonzero((model.visits == 0) & model.needed)
         each = BORROWED_ROWS if unvisited.size < 10**5 else 1
         cells, actions = np.divmod(np.repeat(unvisited, each), model.actions.size)
         taken = model.actions.locate(samples.columns)
@@ -77,7 +79,7 @@ class Population:
 def allocation(model: LogAbstraction, importance: Vector, more: int) -> list[Allocation]:
     """The new rows go as the trials drew them, but for the urgent share."""
     usual = np.where(model.visits > 0, model.visits, _typical_visits(model.visits))
-    usual = usual * model.allowed_somewhere.ravel()
+    usual = usual * model.needed
     # A width that falls as 1/√n is cut most by draws in proportion to this power.
     urgent = (importance * np.sqrt(model.visits + 1.0)) ** (2 / 3)
     shares = usual / usual.sum() + URGENT_SHARE * urgent / max(urgent.sum(), 1e-300)

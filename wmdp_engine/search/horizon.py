@@ -34,13 +34,13 @@ class HorizonProposal(NamedTuple):
 
 
 def search_horizon(model: Staged[Bracketed]) -> HorizonProposal:
-    learned, best, own = _policy(model)
+    learned, best, own = learned_policy(model)
     witness = HorizonWitness(learned.ravel())
     _add_couples(model, witness, learned)
     return HorizonProposal(witness, own, best)
 
 
-def _policy(model: Staged[Bracketed]) -> tuple[Indices, Vector | None, Vector | None]:
+def learned_policy(model: Staged[Bracketed]) -> tuple[Indices, Vector | None, Vector | None]:
     """The learned model's optimum or, for a log or plain cells, the best guarantee."""
     first, criterion = model.first, model.criterion
     has_nominal = isinstance(first, Abstraction)

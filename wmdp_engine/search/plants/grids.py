@@ -12,6 +12,7 @@ from wmdp_engine.choosing.learn import with_grid
 from wmdp_engine.choosing.plant_sizes import Budget
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.choosing.simulation import Runs, simulate
+from wmdp_engine.choosing.thresholds import with_thresholds
 from wmdp_engine.search.plants.interpolation import interpolated
 from wmdp_engine.search.plants.surrogate import Solution, Surrogate, actions_of
 from wmdp_engine.trusted.arrays import Columns, Vector
@@ -19,6 +20,7 @@ from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.space.grid import Axis
@@ -45,14 +47,19 @@ class Draft:
     def plant(self) -> Plant:
         return self.surrogate.plant
 
-    def value_at(self, states: Columns, shape: Vector | None = None) -> Vector:
-        grid, shape = self.plant.grid, self.solution.shape if shape is None else shape
-        return interpolated(grid.axes, shape, [states[name] for name in grid.names])
+    @property
+    def model(self) -> Frame:
+        """What is checked."""
+        return self.plant
+
+    def value_at(self, states: Columns) -> Vector:
+        grid = self.plant.grid
+        return interpolated(grid.axes, self.solution.shape, [states[name] for name in grid.names])
 
     def runs_under(self, actions: Columns) -> Runs:
         system = self.plant.system
         return simulate(
-            self.plant,
+            self.model,
             system.model,
             system.noise,
             system.fits,
@@ -66,48 +73,46 @@ class Draft:
         best = surrogate.greedy(ahead, plant.grid.centres(), plant.actions, surrogate.ranged)
         return self.runs_under(actions_of(best, plant.actions, surrogate.ranged))
 
+    def supplied_actions(self, problem: Problem, tables: Tables) -> Columns:
+        return deployed(problem, tables, self.plant.system.model, self.plant.grid).exported
+
+    @property
+    def share_of_effort(self) -> float:
+        """What one step may take of the work budget."""
+        return 1.0
+
     def next_recipe(self, problem: Problem, tables: Tables, effort: float) -> Recipe:
         """A draft, with an effort below 1, takes no notice of the user's `cells`."""
         plant, runs = self.plant, [self.runs]
-        model, fixed = (
-            plant.system.model,
-            fixed_edges(plant.system.model, tables) if effort >= 1 else {},
-        )
+        fixed = fixed_edges(plant.system.model, tables) if effort >= 1 else {}
+        effort *= self.share_of_effort
         if problem.policy:
             with suppress(ProblemError):  # a table has rows for the final cells alone
-                runs.append(self.runs_under(deployed(problem, tables, model, plant.grid).exported))
+                runs.append(self.runs_under(self.supplied_actions(problem, tables)))
         visited = {
             name: np.concatenate([each.visited[name] for each in runs]) for name in runs[0].visited
         }
         weights = np.concatenate([each.weights for each in runs])
-
-        def edges_of(axis: Axis, points: Vector, count: int) -> list[float]:
-            points = np.nan_to_num(np.broadcast_to(points, weights.shape))
-            return list(graded_edges((axis.low[0], axis.high[-1]), points, weights, count).tolist())
-
-        budget = Budget(plant, {name: len(edges) - 1 for name, edges in fixed.items()})
+        given = {name: len(edges) - 1 for name, edges in fixed.items()}
         free = [axis for axis in plant.grid.axes if axis.continuous and axis.name not in fixed]
-        counts = self._shared(free, budget.free_cells(effort), visited, weights)
+        counts = self._shared(free, Budget(plant, given).free_cells(effort), visited, weights)
         edges = fixed | {
-            a.name: edges_of(a, visited[a.name], n) for a, n in zip(free, counts, strict=True)
+            a.name: edges_of(a, visited[a.name], weights, n)
+            for a, n in zip(free, counts, strict=True)
         }
-        cells, posts = (
-            {name: len(each) - 1 for name, each in edges.items()},
-            self.surrogate.posts(visited),
-        )
-        cuts = {
-            str(at): edges_of(plant.post_axes[at], posts[at], n)
-            for at, n in budget.post_cells(cells, effort).items()
-        }
+        cells = {name: len(each) - 1 for name, each in edges.items()}
         pairs = plant.actions.size * math.prod(
             cells.get(axis.name, axis.size) for axis in plant.grid.axes
         )
-        return with_grid(
-            plant.recipe,
-            edges,
-            cuts,
-            pairs * math.prod(plant.system.noise.atom_shape) <= NOMINAL_ENTRIES,
-        )
+        entries = pairs * math.prod(plant.system.noise.atom_shape) / self.share_of_effort
+        cuts = self.cuts(cells, effort, visited, weights)
+        edges = with_thresholds(problem, edges, fixed)
+        return with_grid(plant.recipe, edges, cuts, entries <= NOMINAL_ENTRIES)
+
+    def cuts(
+        self, cells: dict[str, int], effort: float, visited: Columns, weights: Vector
+    ) -> dict[str, list[float]]:
+        return cuts_of(self.plant, self.surrogate.posts(visited), weights, cells, effort)
 
     def _shared(
         self, free: list[Axis], cells: float, visited: Columns, weights: Vector
@@ -134,3 +139,18 @@ class Draft:
         return [
             max(2, int(each)) for each in cells ** (1 / len(free)) * np.exp(shares - shares.mean())
         ]
+
+
+def edges_of(axis: Axis, points: Vector, weights: Vector, count: int) -> list[float]:
+    points = np.nan_to_num(np.broadcast_to(points, weights.shape))
+    return list(graded_edges((axis.low[0], axis.high[-1]), points, weights, count).tolist())
+
+
+def cuts_of(
+    plant: Plant, posts: list[Vector], weights: Vector, cells: dict[str, int], effort: float
+) -> dict[str, list[float]]:
+    """For each continuous post, from the values that it took."""
+    return {
+        str(at): edges_of(plant.post_axes[at], posts[at], weights, count)
+        for at, count in Budget(plant, {}).post_cells(cells, effort).items()
+    }

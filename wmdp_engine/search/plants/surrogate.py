@@ -1,7 +1,7 @@
 """The learned plant on its nodes, solved by policy iteration with interpolated values."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,8 +10,11 @@ from scipy.sparse.linalg import LinearOperator, gmres
 
 from wmdp_engine.search.plants.interpolation import as_matrix, interpolated, reader
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
+from wmdp_engine.trusted.bounds.shaped import without_ends
+from wmdp_engine.trusted.criteria import Horizon
 from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.expressions import Env, Interval, enclose, evaluate
+from wmdp_engine.trusted.models.abstraction import Stops
 from wmdp_engine.trusted.models.pairs import allowed_expression
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.stage import Stage
@@ -53,8 +56,11 @@ class Surrogate:
             name: each.ravel() for name, each in zip(plant.grid.names, spread, strict=True)
         }
         self.ranged = [action for action in plant.system.model.action if action.ranged]
-        self._beta = min(plant.criterion.beta, LARGEST_DISCOUNT)
+        self._beta = plant.criterion.beta
+        if not isinstance(plant.criterion, Horizon):
+            self._beta = min(self._beta, LARGEST_DISCOUNT)
         self._steps = {stage: _expectation(stage) for stage in plant.stages}
+        self.alive = alive_nodes(plant, plant.stops)
         self._allowed = allowed_expression(plant.system.model)
 
     def solve(
@@ -74,17 +80,18 @@ class Surrogate:
             int(np.clip(MOST_IMPROVEMENTS / found.shape.size, least, MOST_ITERATIONS))
         ):
             best = self.greedy(self.ahead(found.shape), self.nodes, modes, ranged)
-            change = best.costs - self._seamed(found.shape).ravel()
+            change = best.costs - self.seamed(found.shape).ravel()
             scale = float(np.median(np.abs(best.costs - best.costs.min())))
-            last, spread = spread, float(np.ptp(np.quantile(change, [0.001, 0.999])))
+            ends = np.quantile(change, [0.001, 0.999])
+            last, spread = spread, float(np.abs(ends).max() if self.plant.stops else np.ptp(ends))
             # The scan of a range is not exact, so near the end it may only wander.
             if turn and spread <= (WANDERING if spread > last / 2 else SETTLED) * scale:
                 break
             found = self.evaluate(actions_of(best, modes, ranged), found.shape)
         return found
 
-    def ahead(self, shape: Vector, paid: bool = True) -> Vector:
-        """E[c₁ + β·v] on the posts' nodes."""
+    def ahead(self, shape: Vector, paid: bool = True, alive: Vector | None = None) -> Vector:
+        """E[c₁ + β·v] on the posts' nodes. Under a horizon, `alive` is the next step's."""
 
         def apply(stage: Stage, nodes: Vector) -> Vector:
             matrix, costs = self._steps[stage]
@@ -92,7 +99,8 @@ class Surrogate:
             result = result + costs[:, None] if paid else result
             return np.asarray(result.reshape(*(axis.nodes.size for axis in stage.posts), -1))
 
-        return self.plant.through(self._beta * shape.reshape(self.sizes), apply)
+        alive = self.alive if alive is None else alive
+        return self.plant.through(self._beta * alive * shape.reshape(self.sizes), apply)
 
     def posts(self, env: Columns) -> list[Vector]:
         return [
@@ -105,29 +113,28 @@ class Surrogate:
         return np.asarray(steady + interpolated(self.plant.post_axes, ahead, self.posts(env)))
 
     def evaluate(self, actions: Columns, start: Vector) -> Solution:
-        """A policy's value, with the slow, constant part taken out of the linear system."""
-        env, count = self.nodes | actions, start.size
+        """A policy's value. If no run stops, its slow, constant part is solved for apart."""
+        env, count, slow = self.nodes | actions, start.size, float(self.plant.stops is None)
         read = reader(self.plant.post_axes, self.posts(env), count)
         steady = np.broadcast_to(self.plant.sign * evaluate(self.layout.steady_cost, env), count)
         costs = (
             np.nan_to_num(steady, posinf=0, neginf=0) + read @ self.ahead(np.zeros(count)).ravel()
         )
-        costs = self._seamed(costs).ravel()
+        costs = self.seamed(costs).ravel()
 
         def system(v: Vector) -> Vector:
-            return np.asarray(
-                v - self._seamed(read @ self.ahead(v, paid=False).ravel()).ravel() + v.mean()
-            )
+            later = self.seamed(read @ self.ahead(v, paid=False).ravel()).ravel()
+            return np.asarray(v - later + slow * v.mean())
 
-        guess = start.ravel() - start.mean()
-        guess = guess + np.median(costs - system(guess)) / (2 - self._beta)
+        guess = start.ravel() - slow * start.mean()
+        guess = guess + slow * np.median(costs - system(guess)) / (2 - self._beta)
         operator = LinearOperator((count, count), system, dtype=float)
         enough = 2e-6 * np.linalg.norm(costs - np.median(costs)) + 1e-14 * np.linalg.norm(costs)
         v = gmres(operator, costs, guess, rtol=0, atol=enough, restart=20, maxiter=12)[0]
         # For average cost, the gain. Otherwise the values are v + mean(v)/(1 − β).
-        mean = float(v.mean())
+        mean = slow * float(v.mean())
         level = mean if self.plant.criterion.beta == 1 else mean + mean / (1 - self._beta)
-        return Solution(self._seamed(v - mean), level)
+        return Solution(self.seamed(v - mean), level)
 
     def greedy(
         self,
@@ -218,7 +225,7 @@ class Surrogate:
             chosen, best[:, :, 0], np.where(costs[rows] < 1e200, costs[rows], 0.0), allowed[rows]
         )
 
-    def _seamed(self, values: Vector) -> Vector:
+    def seamed(self, values: Vector) -> Vector:
         """The same at both ends of each axis that wraps."""
         values = values.reshape(self.sizes).copy()
         for index, axis in enumerate(self.plant.grid.axes):
@@ -231,6 +238,23 @@ def actions_of(best: Greedy, modes: Grid, ranged: Sequence[ActionVariable]) -> C
     centres = best.centres[np.arange(best.modes.size), best.modes]
     listed = {name: values[best.modes] for name, values in modes.centres().items()}
     return listed | {action.name: centres[:, at] for at, action in enumerate(ranged)}
+
+
+def alive_nodes(plant: Plant, stops: Stops | None) -> Vector:
+    """For each node, the share of the cells around it in which a run goes on."""
+    if stops is None:
+        return np.ones(())
+    alive = (1 - stops.surely / 2 - stops.possibly / 2).reshape(plant.grid.shape)
+    return without_ends(plant, around_nodes(plant.grid, alive, lambda a, b: (a + b) / 2))
+
+
+def around_nodes(grid: Grid, cells: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
+    """A node array, from the two cells beside each node on one axis after another."""
+    for index, axis in enumerate(grid.axes):
+        if axis.continuous:
+            sides = (np.clip(np.arange(axis.size + 1) - k, 0, axis.size - 1) for k in (1, 0))
+            cells = join(*[cells.take(side, index) for side in sides])
+    return cells
 
 
 def _expectation(stage: Stage) -> tuple[Vector, Vector]:

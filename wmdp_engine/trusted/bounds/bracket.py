@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
-from wmdp_engine.trusted.criteria import Ending, Stationary, Total
+from wmdp_engine.trusted.criteria import Criterion, Ending, Stationary, Total
 from wmdp_engine.trusted.errors import WitnessError
-from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Bracketed, Frame
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Bracketed, Stops
 from wmdp_engine.trusted.rounding import LARGEST_WITNESS, Side
 
 
@@ -53,7 +53,9 @@ def value_bound(
 ) -> Vector:
     """LOWER: no policy within the mask costs less. UPPER: none costs more."""
     require_vector(v, model.grid.size)
-    return bound_from(model, v, best_of(model.backups, v, side, among), side, ending)
+    return bound_from(
+        model.criterion, model.stops, v, best_of(model.backups, v, side, among), side, ending
+    )
 
 
 def best_of(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
@@ -61,16 +63,33 @@ def best_of(backups: Backups, v: Vector, side: Side, among: Mask) -> Vector:
     return np.asarray(side * (side * backed_up(backups, v, side, among)).max(axis=1))
 
 
+def going_on(
+    backups: Backups, stops: Stops | None, bound: Vector, side: Side, among: Mask
+) -> Vector:
+    """From a checked bound, one for those states of each cell at which the run does not stop."""
+    return bound if stops is None else best_of(backups, bound, side, among)
+
+
+def unless_ended(loss: Vector, stops: Stops | None) -> Vector:
+    """A state at which the run stops loses nothing."""
+    return np.where(stops.surely, 0.0, np.maximum(loss, 0.0)) if stops else loss
+
+
 def bound_from(
-    model: Frame, v: Vector, backed: Vector, side: Side, ending: Ending | None = None
+    criterion: Criterion,
+    stops: Stops | None,
+    v: Vector,
+    backed: Vector,
+    side: Side,
+    ending: Ending | None = None,
 ) -> Vector:
     """From v and its backup. A run may stop at once, and so cannot count on a negative excess."""
-    if not isinstance(model.criterion, Stationary):
+    if not isinstance(criterion, Stationary):
         raise WitnessError("one backup bounds nothing under this criterion")
-    if model.stops is None or ending is not None:
-        return model.criterion.bound(v, side * (backed - v), side, ending)
-    excess = np.maximum(side * (model.stopped(backed, side) - v), 0.0)
-    return model.stopped(model.criterion.bound(v, excess, side, None), side)
+    if stops is None or ending is not None:
+        return criterion.bound(v, side * (backed - v), side, ending)
+    excess = np.maximum(side * (stops.applied(backed, side) - v), 0.0)
+    return stops.applied(criterion.bound(v, excess, side, None), side)
 
 
 def checked_ending(model: Abstraction, witness: StepsWitness) -> Ending:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.bounds.bracket import checked_ending, value_bound
+from wmdp_engine.trusted.bounds.bracket import checked_ending, going_on, unless_ended, value_bound
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.formulas import formula_bounds
 from wmdp_engine.trusted.bounds.paired import paired_bound
@@ -43,7 +43,14 @@ def check(model: Abstraction, witness: Witness) -> Findings:
         low = value_bound(model, witness.bracket.lower, Side.LOWER, model.allowed_somewhere, ending)
         high = value_bound(model, witness.bracket.upper, Side.UPPER, certified, ending)
         by_state["paired"] = paired_bound(model, witness.paired, table, None, high, low)
-        by_state["bracket"] = up(high - low)
+        cut = model.stops if ending is None else None
+        by_state["bracket"] = unless_ended(
+            up(
+                going_on(model.backups, cut, high, Side.UPPER, certified)
+                - going_on(model.backups, cut, low, Side.LOWER, model.allowed_somewhere)
+            ),
+            cut,
+        )
         lower, upper = np.maximum(lower, low), np.minimum(upper, high)
         if model.supplied:
             more, learned_upper = least_loss(

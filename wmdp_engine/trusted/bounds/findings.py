@@ -60,10 +60,11 @@ class Findings:
         (lower, upper), trivial = values, unavailable("trivial", "total cost has no range")
         loss = np.full(model.grid.size, np.inf)
         if value_range is not None:
+            loss = value_range.hi - value_range.lo
             # The ends of a probability are exact.
             if not isinstance(model.criterion, Probability):
                 value_range = Interval(*map(shifted, value_range, (0.0, 0.0), Side))
-            loss = up(value_range.hi - value_range.lo)
+                loss = up(value_range.hi - value_range.lo)
             if isinstance(model.criterion, Endless):
                 loss[:] = up((dearest - cheapest) * model.criterion.horizon)
             terms = {"cost_range": dearest - cheapest}
@@ -75,7 +76,7 @@ class Findings:
             if isinstance(found, Unavailable):
                 bounds.append(unavailable(method, found.reason))
                 continue
-            found = np.maximum(found, 0.0)
+            found = np.clip(found, 0.0, 1.0 if isinstance(model.criterion, Probability) else np.inf)
             loss = np.minimum(loss, found)
             if not np.isfinite(found[model.start_cells]).all():
                 raise WitnessError("the witness gives no finite bound")

@@ -11,20 +11,26 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.formulas import formula_bounds
-from wmdp_engine.trusted.bounds.shaped import Bounded, bounded, evaluated, mode_gaps, over_cells
-from wmdp_engine.trusted.bounds.slopes import Slopes, SlopesWitness, moved_states, slope_segments
+from wmdp_engine.trusted.bounds.shaped import Bounded, bounded, evaluated, mode_gaps
+from wmdp_engine.trusted.bounds.sides import Sides
+from wmdp_engine.trusted.bounds.slopes import (
+    Later,
+    Slopes,
+    SlopesWitness,
+    moved_states,
+    slope_segments,
+)
 from wmdp_engine.trusted.bounds.witness import PlantWitness, SegmentsWitness
 from wmdp_engine.trusted.conventions import MOST_ROUNDS
 from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.documents.certificate import Method
-from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
 from wmdp_engine.trusted.expressions import Env, Interval
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.choices import Choices, Residuals
 from wmdp_engine.trusted.models.plants.segments import Segments
-from wmdp_engine.trusted.rounding import Side, shifted
-from wmdp_engine.trusted.space.grid import Axis
+from wmdp_engine.trusted.models.plants.supplied import Deployed
+from wmdp_engine.trusted.rounding import Side
 
 
 def check_plant(plant: Plant, witness: PlantWitness) -> Findings:
@@ -36,29 +42,28 @@ def check_plant(plant: Plant, witness: PlantWitness) -> Findings:
     learned = learned_choices(plant, segments, witness.policy)
     low = bounded(every, witness.shaped, Side.LOWER)
     high = bounded(learned, witness.shaped, Side.UPPER)
-    shape = over_cells(plant, witness.shaped.shape)
-    values = Interval(
-        shifted(shape.lo, -low.values, Side.LOWER), shifted(shape.hi, high.values, Side.UPPER)
+    found = Sides.of(
+        plant,
+        witness.shaped.shape,
+        low.going_on(Side.LOWER, every),
+        high.going_on(Side.UPPER, learned),
     )
-    loss = shifted(high.values, -low.values, Side.UPPER)
-    least, beside = np.zeros(plant.grid.size), None
     certified, own, exported, gaps = learned, high, segments.points(witness.policy), None
     if plant.supplied:
         if witness.supplied is None:
             raise WitnessError("the witness lacks the vectors of the supplied policy")
         certified, exported = supplied_choices(plant), plant.supplied.exported
-        beside = values.lo, values.hi
         floor, own = (bounded(certified, witness.supplied, side) for side in Side)
-        apart = over_cells(plant, witness.supplied.shape, witness.shaped.shape)
-        loss = shifted(apart.hi, own.values - low.values, Side.UPPER)
-        least = np.maximum(shifted(apart.lo, high.values - floor.values, Side.LOWER), 0.0)
-        values = values._replace(
-            hi=shifted(over_cells(plant, witness.supplied.shape).hi, own.values, Side.UPPER)
+        found = found.beside(
+            witness.supplied.shape,
+            floor.going_on(Side.LOWER, certified),
+            own.going_on(Side.UPPER, certified),
         )
     elif plant.criterion.ranks_states and (
         witness.rivals or (witness.slopes and needs_gaps(plant))
     ):
         gaps = mode_gaps(low, high, every.allowed[1], segments.modes.size)
+    loss = found.loss
     if witness.rivals:
         if gaps is None or segments.ranged:
             raise WitnessError(
@@ -72,13 +77,14 @@ def check_plant(plant: Plant, witness: PlantWitness) -> Findings:
         "bracket": loss,
     }
     formulas = formula_bounds(
-        plant.criterion, plant.regularity, witness.formulas, _listed(plant, certified.boxes)
+        plant.criterion, plant.regularity, witness.formulas, listed_mask(plant, certified.boxes)
     )
     # A policy's own rows may be enclosed differently from the segments that hold them.
     ends = [each.residuals.cost_range for each in (low, own)]
     cost_range = min(end[0] for end in ends), max(end[1] for end in ends)
+    policy = plant.exported(exported)
     return Findings.of(
-        plant, _exported(plant, exported), cost_range, by_state, formulas, values, least, beside
+        plant, policy, cost_range, by_state, formulas, found.values, found.least, found.learned
     )
 
 
@@ -102,9 +108,11 @@ def learned_choices(plant: Plant, segments: Segments, modes: Indices) -> Choices
     return choices
 
 
-def supplied_choices(plant: Plant) -> Choices:
-    assert plant.supplied is not None
-    choices = Choices(plant, plant.supplied.boxes)
+def supplied_choices(plant: Plant, supplied: Deployed | None = None) -> Choices:
+    """Those of the plant's own supplied policy, unless another is given."""
+    supplied = supplied or plant.supplied
+    assert supplied is not None
+    choices = Choices(plant, supplied.boxes)
     if not (allowed := choices.allowed[0]).all():
         raise ProblemError(
             f"policy: it may choose ({choices.describe(int(allowed.argmin()), 0)}), which is not "
@@ -119,7 +127,9 @@ def rivals(gaps: Vector, modes: Indices) -> Vector:
 
 
 def under_policy(own: Residuals, disadvantage: Vector, v: Vector) -> Vector:
-    return evaluated(replace(own, costs=disadvantage), v, Side.UPPER, np.ones((v.size, 1), bool))
+    """A run that has stopped loses nothing more, just as it pays nothing more."""
+    whole = np.ones((v.size, 1), bool)
+    return evaluated(replace(own, costs=disadvantage), v, Side.UPPER, whole, own.plant.stops)
 
 
 def needs_gaps(plant: Plant) -> bool:
@@ -128,15 +138,17 @@ def needs_gaps(plant: Plant) -> bool:
     return any(axis.size > 1 and axis.name not in ranged for axis in plant.actions.axes)
 
 
-def started_slopes(plant: Plant, segments: Segments, gaps: Vector | None) -> Slopes | Unavailable:
+def started_slopes(
+    plant: Plant, segments: Segments, gaps: Vector | None, later: Later | None = None
+) -> Slopes | Unavailable:
     """With listed numbers relaxed to their range the optimum is no higher, so the bound holds."""
     if not needs_gaps(plant):
-        return Slopes.start(plant, segments, np.ones((plant.grid.size, 1), bool))
+        return Slopes.start(plant, segments, np.ones((plant.grid.size, 1), bool), later)
     if gaps is None or any(not action.ranged for action in segments.ranged):
         return Unavailable(
             "beside listed actions, it needs a range, discounting and the learned policy"
         )
-    return Slopes.start(plant, segments, ~(gaps < 0))
+    return Slopes.start(plant, segments, ~(gaps < 0), later)
 
 
 def disadvantage_of(slopes: Slopes, policy: Env, modes: Indices, gaps: Vector | None) -> Vector:
@@ -173,28 +185,9 @@ def _paired(
     return under_policy(own.residuals, disadvantage_of(slopes, policy, modes, gaps), witness.upper)
 
 
-def _listed(plant: Plant, policy: Env) -> Mask:
+def listed_mask(plant: Plant, policy: Env) -> Mask:
     """Cells × modes: those that the policy may take."""
     mask = np.ones((plant.grid.size, plant.actions.size), bool)
     for name, values in plant.actions.centres().items():
         mask &= (policy[name].lo <= values) & (values <= policy[name].hi)
     return mask
-
-
-def _exported(plant: Plant, points: dict[str, Vector]) -> Policy:
-    variables, listed = plant.system.model.action, {axis.name: axis for axis in plant.actions.axes}
-    if not any(variable.ranged for variable in variables):
-        return plant.grid.policy(plant.actions, plant.actions.locate(points))
-    held, table = np.unique(
-        np.column_stack([points[v.name] + 0.0 for v in variables]), axis=0, return_inverse=True
-    )
-    columns = {
-        v.name: _labels(listed.get(v.name), column)
-        for v, column in zip(variables, held.T, strict=True)
-    }
-    actions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return Policy([axis.exported() for axis in plant.grid.axes], actions, table)
-
-
-def _labels(axis: Axis | None, values: Vector) -> list[int | float | str]:
-    return values.tolist() if axis is None else [axis.label(at) for at in axis.locate(values)]

@@ -9,19 +9,22 @@ distance and the quotients are of the size of the data's error, so the product i
 3. If u is optimal at x and u + tk is allowed, J*(x + te) − J*(x) ≤ Q*(x + te, u + tk) − Q*(x, u).
    So each feedback k bounds ∂J* from above where +k is feasible, and from below where −k is.
 
-A round does 2 and 3 with the brackets so far. Each round is sound by itself.
+A round does 2 and 3 with the brackets so far. Each round is sound by itself. A horizon needs no s:
+each step has one round, which reads the next step's brackets.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
-from wmdp_engine.trusted.expressions import Env, Expression, Interval
+from wmdp_engine.trusted.expressions import Env, Expression, Interval, parse
 from wmdp_engine.trusted.expressions.program import Step
+from wmdp_engine.trusted.models.abstraction import Stops
 from wmdp_engine.trusted.models.pairs import allowed_expression, cost_expression, next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.choices import Choices
@@ -29,6 +32,7 @@ from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
 from wmdp_engine.trusted.models.plants.segments import Segments
 from wmdp_engine.trusted.models.plants.stage import Stage
 from wmdp_engine.trusted.models.plants.sums import chained, negated, product, size
+from wmdp_engine.trusted.models.stops import stopping_ranges
 from wmdp_engine.trusted.rounding import LARGEST_COST, Side, sum_error, well_up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
@@ -44,17 +48,29 @@ class SlopesWitness(NamedTuple):
     """For the upper evaluation of the disadvantage."""
 
 
-def moved_states(plant: Plant) -> list[Axis] | Unavailable:
-    """Those that a range of actions moves, directly or through others. They are differentiated."""
+class Later(NamedTuple):
+    """Under a horizon: the differentiated states, and the next step's brackets on them."""
+
+    moved: Sequence[Axis]
+    brackets: list[Interval]
+
+
+def moved_states(plant: Plant, models: Sequence[Dynamics] = ()) -> list[Axis] | Unavailable:
+    """Those that a range of actions moves, directly or through others. They are differentiated.
+
+    Under a horizon, `models` has every step's, as a state may pass on what an earlier step did.
+    """
     model, ranged = plant.system.model, {action.name for action in plant.system.layout.ranged}
     if not ranged:
         return Unavailable("on continuous states it needs an action that is a number in a range")
     if any(model.model_errors.values()):
         return Unavailable("a `model_error` may vary in any way, so the optimum has no known slope")
-    reads = {name: each.names for name, each in next_expressions(model).items()}
+    if stopping := stopping_ranges(model):
+        return Unavailable(f"the optimum may jump where '{min(stopping)}' leaves its range")
+    equations = [next_expressions(each) for each in models or [model]]
     reached = set(ranged)
-    for _ in reads:
-        reached |= {name for name, names in reads.items() if names & reached}
+    for _ in model.state:
+        reached |= {n for each in equations for n, moves in each.items() if moves.names & reached}
     moved = [axis for axis in plant.grid.axes if axis.name in reached]
     for axis in moved:
         if not axis.continuous:
@@ -65,17 +81,31 @@ def moved_states(plant: Plant) -> list[Axis] | Unavailable:
             return Unavailable(
                 f"the optimum may jump where '{axis.name}' wraps; give it a wider range"
             )
-    if limited := allowed_expression(model).names & reached:
-        return Unavailable(
-            f"`allowed` reads '{min(limited)}'; limit it with min() or clip() in `next`"
-        )
-    for expression in filter(None, [cost_expression(model), *next_expressions(model).values()]):
-        if indexing := _index_names(expression) & reached:
+    if model.terminal and (ending := parse(model.terminal, "model.terminal").names & reached):
+        return Unavailable(f"`terminal` reads '{min(ending)}', so the optimum may jump in it")
+    for each, moves in zip(models or [model], equations, strict=True):
+        if limited := allowed_expression(each).names & reached:
             return Unavailable(
-                f"{expression.place} picks from a list by '{min(indexing)}', so it has no slope; "
-                "write it as a formula"
+                f"`allowed` reads '{min(limited)}'; limit it with min() or clip() in `next`"
             )
+        for expression in filter(None, [cost_expression(each), *moves.values()]):
+            if why := without_slope(expression, reached):
+                return why
     return moved
+
+
+def without_slope(expression: Expression, names: Collection[str]) -> Unavailable | None:
+    if not (indexing := _index_names(expression).intersection(names)):
+        return None
+    return Unavailable(
+        f"{expression.place} picks from a list by '{min(indexing)}', so it has no slope; "
+        "write it as a formula"
+    )
+
+
+def where_stopped(brackets: Interval, stops: Stops | None) -> Interval:
+    """J* is 0 on terminal states, and whether a state is one does not depend on what is moved."""
+    return Interval(*map(stops.applied, brackets, Side)) if stops else brackets
 
 
 def _index_names(expression: Expression) -> frozenset[str]:
@@ -116,10 +146,13 @@ class Slopes:
     """The rows whose mode may be optimal."""
     brackets: list[Interval]
     """Of J*, for each moved state and cell."""
+    later: list[Interval] | None
 
     @classmethod
-    def start(cls, plant: Plant, segments: Segments, modes: Mask) -> "Slopes | Unavailable":
-        moved = moved_states(plant)
+    def start(
+        cls, plant: Plant, segments: Segments, modes: Mask, later: Later | None = None
+    ) -> "Slopes | Unavailable":
+        moved = later.moved if later else moved_states(plant)
         if isinstance(moved, Unavailable):
             return moved
         # One float wider, so that a small move from a segment's edge stays inside its enclosures.
@@ -161,7 +194,7 @@ class Slopes:
             for at, post in enumerate(plant.system.layout.posts)
             if post.expression.names.intersection(names)
         }
-        limits = _limits(plant, moved, cost, posts)
+        limits = _limits(plant, moved, cost, posts, later)
         if isinstance(limits, Unavailable):
             return limits
         candidates = somewhere & modes.reshape(*modes.shape, *[1] * len(segments.ranged))
@@ -177,6 +210,7 @@ class Slopes:
             Reach.joined([part.reach for part in parts]),
             candidates,
             brackets,
+            later.brackets if later else None,
         )
 
     def narrow(self, feedbacks: Vector) -> None:
@@ -221,9 +255,8 @@ class Slopes:
                 high = np.where(_feasible(k, room), np.minimum(high, found.hi), high)
             # Ends cross only on a row with no optimal action, or off the good event.
             low, high = np.minimum(low, high), np.maximum(low, high)
-            self.brackets[index] = Interval(
-                np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
-            )
+            hull = Interval(np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts))
+            self.brackets[index] = where_stopped(hull, self.plant.stops)
 
     def disadvantages(self, policy: Env) -> Vector:
         """Cells × modes: how much dearer the policy's ranges can be than that mode's best."""
@@ -245,7 +278,7 @@ class Slopes:
         plant, beta, columns = self.plant, self.plant.criterion.beta, []
         discounted = {
             axis: chained(Interval.point(0.0), [(Interval.point(beta), each)])
-            for axis, each in zip(self.moved, self.brackets, strict=True)
+            for axis, each in zip(self.moved, self.later or self.brackets, strict=True)
         }
         for at in self.posts:
             for side in Side:
@@ -347,7 +380,11 @@ def _post_slope(plant: Plant, post: Axis, brackets: dict[Axis, Interval], side: 
 
 
 def _limits(
-    plant: Plant, moved: Sequence[Axis], cost: list[Interval], posts: dict[int, list[Interval]]
+    plant: Plant,
+    moved: Sequence[Axis],
+    cost: list[Interval],
+    posts: dict[int, list[Interval]],
+    later: Later | None,
 ) -> Vector | Unavailable:
     """s, from the largest quotients anywhere."""
     paid, carried = np.array([size(each).max() for each in cost]), np.zeros((len(cost), len(moved)))
@@ -366,6 +403,11 @@ def _limits(
                 f"the {what} can jump, or has no bounded slope; smooth it, as with clip()"
             )
     paid, carried = paid[: len(moved)], plant.criterion.beta * carried[: len(moved)]
+    if later:
+        steepest = np.array([size(each).max() for each in later.brackets])
+        if not (steepest < LARGEST_COST**0.5).all():
+            return Unavailable("the optimum's slopes grow without bound over the horizon")
+        return np.asarray(well_up(paid + carried @ steepest))
     # Any s that passes the test below will do, however it was found.
     limits = np.linalg.lstsq(np.eye(len(moved)) - carried, 1.01 * paid + 1e-3 * paid.sum())[0]
     if not (

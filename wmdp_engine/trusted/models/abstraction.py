@@ -20,7 +20,7 @@ from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.finite_model import FiniteModel
-from wmdp_engine.trusted.rounding import Side, sum_error
+from wmdp_engine.trusted.rounding import Side, sum_down, sum_error, sum_up
 from wmdp_engine.trusted.space.boxes import Boxes
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.space.metric import Metric
@@ -106,6 +106,14 @@ class Stops(NamedTuple):
         paid = self.payoff.hi if side is Side.UPPER else self.payoff.lo
         either = side * np.maximum(side * paid, side * going_on)
         return np.where(self.surely, paid, np.where(self.possibly, either, going_on))
+
+    def less(self, values: Interval) -> "Stops":
+        """For a value from which some function, enclosed over each cell, has been taken."""
+        return self._replace(
+            payoff=Interval(
+                sum_down(self.payoff.lo, -values.hi), sum_up(self.payoff.hi, -values.lo)
+            )
+        )
 
 
 class Supplied(NamedTuple):

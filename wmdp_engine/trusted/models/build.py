@@ -21,6 +21,7 @@ from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.finite.build import build_finite
 from wmdp_engine.trusted.models.logs.build import build_transitions
 from wmdp_engine.trusted.models.plants.build import Plant, System
+from wmdp_engine.trusted.models.plants.plain import PlainPlant
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.models.supplied import supplied_policy
 
@@ -71,6 +72,7 @@ def build_plant(problem: Problem, tables: Tables, system: System, recipe: Recipe
 def fits_in(model: Frame) -> Mapping[str, Fit]:
     """The regressions behind a model, if it has any."""
     model = model.one_step
+    model = model.plant if isinstance(model, PlainPlant) else model
     if isinstance(model, Plant):
         return model.system.fits
     return model.equations.fits if isinstance(model, DynamicsAbstraction) else {}

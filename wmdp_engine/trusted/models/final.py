@@ -10,11 +10,12 @@ from wmdp_engine.trusted.documents.models import Finite
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Expression, Interval, enclose
+from wmdp_engine.trusted.expressions import Expression, Interval
+from wmdp_engine.trusted.expressions.open_ends import enclose_open
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.lipschitz import constants_of, in_metric
-from wmdp_engine.trusted.models.pairs import Model, bound, pair_env
+from wmdp_engine.trusted.models.pairs import Model, bound
 from wmdp_engine.trusted.rounding import LARGEST_COST
 from wmdp_engine.trusted.space.grid import Grid
 
@@ -41,8 +42,8 @@ def final_of(problem: Problem, last: Frame, resolution: Resolution) -> Final:
     if isinstance(model, Finite):
         return Final(_listed(model, grid), math.inf)
     expression, sign = final_expression(model)
-    whole = enclose(expression, pair_env(grid, Grid(()), "high"))
-    low, high = (sign * np.broadcast_to(end, (grid.size, 1))[:, 0] for end in whole[::sign])
+    whole = enclose_open(expression, grid.spans()).closure
+    low, high = (sign * np.broadcast_to(end, grid.shape).ravel() for end in whole[::sign])
     ended = last.stops.surely if last.stops else np.False_
     if (unbounded := ~(np.maximum(-low, high) < LARGEST_COST) & ~ended).any():
         raise ProblemError(

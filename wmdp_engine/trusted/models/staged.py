@@ -25,6 +25,7 @@ from wmdp_engine.trusted.models.build import fits_in, started
 from wmdp_engine.trusted.models.by_step import tables_by_step
 from wmdp_engine.trusted.models.final import Final, final_of
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.stops import stops_of
 from wmdp_engine.trusted.space.grid import with_steps
 
 Step = TypeVar("Step", Bracketed, Plant)
@@ -47,6 +48,10 @@ class Staged(Frame, Generic[Step]):
     @property
     def one_step(self) -> Step:
         return self.first
+
+    @property
+    def end(self) -> Problem:
+        return self.problem.at(self.criterion.steps)
 
     def exported(self, policies: Sequence[Policy]) -> Policy:
         """Each step's policy, as one table."""
@@ -123,7 +128,7 @@ def reads_step(*texts: object) -> bool:
 
 def model_varies(problem: Problem) -> bool:
     model = problem.model
-    if isinstance(model, Finite):
+    if isinstance(model, Finite) or not problem.criterion.steps:
         return False
     moves = model.next.values() if isinstance(model, Dynamics) else ()
     return reads_step(model.cost, model.reward, model.allowed, *moves, *_sets(problem))
@@ -134,7 +139,9 @@ def _sets(problem: Problem) -> list[object]:
 
 
 def _final_stops(end: Problem, first: Frame) -> Stops | None:
-    return first.stops
+    if isinstance(end.model, Finite) or not reads_step(*_sets(end)):
+        return first.stops
+    return stops_of(end.model, end.criterion, first.grid)
 
 
 def _require_steady_fits(problem: Problem, first: Frame) -> None:

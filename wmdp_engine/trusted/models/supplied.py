@@ -24,7 +24,7 @@ def supplied_policy(problem: Problem, tables: Tables, model: Bracketed, step: in
     assert problem.policy is not None
     tables = first_tables(problem, tables)
     if problem.policy.rule is not None:
-        mask, table = _from_rule(problem, problem.policy.rule, model.grid, model.actions, step)
+        mask, table = _from_rule(problem, problem.policy.rule, model, step)
     elif POLICY_TABLE in tables:
         table = _from_table(tables[POLICY_TABLE], model, isinstance(problem.model, Finite))
         mask = model.chosen(table)
@@ -58,9 +58,10 @@ def _require_each(rule: dict[str, str], actions: list[str]) -> None:
 
 
 def _from_rule(
-    problem: Problem, rule: dict[str, str], grid: Grid, actions: Grid, step: int
+    problem: Problem, rule: dict[str, str], model: Bracketed, step: int
 ) -> tuple[Mask, Indices]:
     """In a cell, the rule may choose any listed action between the ends of its enclosure."""
+    grid, actions = model.grid, model.actions
     if isinstance(problem.model, Finite):
         _require_each(rule, actions.names)
         time = {STEP: step} if problem.criterion.steps else {}
@@ -70,11 +71,14 @@ def _from_rule(
     boxes = pair_env(grid, Grid(()), "owned_high")
     expressions = rule_expressions(problem.model, rule)
     for expression, axis, at in zip(expressions, actions.axes, actions.positions, strict=True):
-        centre = np.broadcast_to(evaluate(expression, grid.centres()), grid.size)
+        centre = np.where(_ended(model), axis.low[0], evaluate(expression, grid.centres()))
         require_listed(expression, centre, axis, grid)
         chosen = first = last = axis.locate(centre)
         if grid.continuous:
-            ends = [np.broadcast_to(end, (grid.size, 1)) for end in enclose(expression, boxes)]
+            ends = [
+                np.where(_ended(model)[:, None], axis.low[0], end)
+                for end in enclose(expression, boxes)
+            ]
             for values in ends:
                 require_listed(expression, values, axis, grid)
             first, last = (axis.locate(end[:, 0]) for end in ends)
@@ -172,7 +176,7 @@ def laid_over(policy: Policy, grid: Grid, values: Vector) -> tuple[Vector, Indic
     for index, axis in enumerate(grid.axes):
         own = {key: each for key, each in policy.axes[order[index]].items() if key != "wrap"}
         line = Policy([own], policy.actions, np.zeros(cells.shape[index], int))
-        ends = [axis.labels] * 3 if axis.labels else [axis.low, axis.centres, axis.owned_high]
+        ends = [axis.labels] * 3 if axis.labels else [axis.owned_low, axis.centres, axis.owned_high]
         try:
             if axis.continuous and "edges" not in own:
                 raise ProblemError(f"'{axis.name}' is discrete there; keep its kind")

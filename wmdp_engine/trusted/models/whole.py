@@ -8,6 +8,7 @@ from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.build import build
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.by_step import plant_at
 from wmdp_engine.trusted.models.plants.supplied import Deployed, deployed
 from wmdp_engine.trusted.models.staged import Staged, staged
 from wmdp_engine.trusted.models.supplied import supplied_policy
@@ -37,7 +38,7 @@ def staged_abstraction(
 
 def staged_plant(problem: Problem, tables: Tables, first: Plant, kept: int = 1) -> Staged[Plant]:
     def at(problem: Problem, tables: Tables, step: int) -> Plant:
-        raise NotImplementedError
+        return plant_at(first, problem, step)
 
     def supply(problem: Problem, tables: Tables, plant: Plant, step: int) -> Deployed:
         return deployed(problem, tables, plant.system.model, plant.grid)

@@ -22,6 +22,8 @@ class Backed(NamedTuple):
     """One side of a bracket at one step."""
 
     values: Vector
+    going_on: Vector
+    """The same for those states of each cell at which the run does not stop."""
     q: Vector
     """Cells × actions, as `backed_up` gives it."""
     later: Vector
@@ -41,8 +43,9 @@ def backward(
     for step in reversed(range(model.criterion.steps)):
         built = model.at(step)
         q = backed_up(built.backups, later, side, among(step))
-        values = within_range(model, built.stopped(side * (side * q).max(axis=1), side))
-        yield Backed(values, q, later)
+        going_on = within_range(model, side * (side * q).max(axis=1))
+        values = built.stopped(going_on, side)
+        yield Backed(values, going_on, q, later)
         later = values
 
 

@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.bounds.bracket import unless_ended
 from wmdp_engine.trusted.bounds.check import require_allowed
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.horizon.backward import Backed, Ranges, backward, joined
@@ -128,7 +129,7 @@ class _Steps:
             self.kept[name].append(array)
 
     def _bracket(self, built: Bracketed, mask: Mask, low: Backed, high: Backed) -> Vector:
-        loss = up(np.maximum(high.values - low.values, 0.0))
+        loss = up(np.maximum(high.going_on - low.going_on, 0.0))
         # On many cells the disadvantages are as wide as the bracket, and not worth a backup.
         if isinstance(built, Abstraction) and not built.certain:
             others = np.where(mask & (mask.sum(axis=1) == 1)[:, None], np.inf, low.q)
@@ -138,7 +139,7 @@ class _Steps:
                 later[mask] = built.motion().q(self._loss, Side.UPPER, np.flatnonzero(mask))
             beta = self.model.criterion.beta
             loss = np.minimum(loss, up(disadvantage + beta * later.max(axis=1)))
-        self._loss = np.where(built.stops.surely, 0.0, loss) if built.stops else loss
+        self._loss = unless_ended(loss, built.stops)
         return self._loss
 
     def _pair(self, step: int, table: Indices, low: Backed, high: Backed) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.documents.request import Problem
@@ -14,6 +14,7 @@ from wmdp_engine.trusted.expressions import Expression, Interval, enclose, evalu
 from wmdp_engine.trusted.models.by_step import earlier_policy, first_tables
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.pairs import pair_env
+from wmdp_engine.trusted.models.stops import going_on, stops_of
 from wmdp_engine.trusted.models.supplied import (
     laid_over,
     require_listed,
@@ -32,15 +33,18 @@ class Deployed(NamedTuple):
 
 
 def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> Deployed:
+    """Where a run surely stops, it takes each action's least value, whatever it says."""
+    ended = ~going_on(stops_of(model, problem.criterion, grid), grid)
     assert problem.policy is not None
     tables = first_tables(problem, tables)
     if problem.policy.rule is not None:
         rules = rule_expressions(model, problem.policy.rule)
         found = [
-            _from_rule(rule, action, grid) for rule, action in zip(rules, model.action, strict=True)
+            _from_rule(rule, action, grid, ended)
+            for rule, action in zip(rules, model.action, strict=True)
         ]
     elif POLICY_TABLE in tables:
-        found = [_from_table(tables[POLICY_TABLE], action, grid) for action in model.action]
+        found = [_from_table(tables[POLICY_TABLE], action, grid, ended) for action in model.action]
     else:
         policy = earlier_policy(tables)
         if sorted(policy.actions[0]) != sorted(action.name for action in model.action):
@@ -55,7 +59,8 @@ def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> D
             ends, centre = laid_over(policy, grid, np.stack([-values, values], axis=-1))
             found.append((-ends[:, 0], ends[:, 1], values[centre]))
     boxes, exported = {}, {}
-    for action, (low, high, centre) in zip(model.action, found, strict=True):
+    for action, taken in zip(model.action, found, strict=True):
+        low, high, centre = (np.where(ended, action.span[0], each) for each in taken)
         if (outside := ~((action.span[0] <= low) & (high <= action.span[1]))).any():
             where, (least, most) = grid.describe(int(outside.argmax())), action.span
             raise ProblemError(
@@ -67,11 +72,11 @@ def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> D
 
 
 def _from_rule(
-    rule: Expression, action: ActionVariable, grid: Grid
+    rule: Expression, action: ActionVariable, grid: Grid, ended: Mask
 ) -> tuple[Vector, Vector, Vector]:
     whole = enclose(rule, pair_env(grid, Grid(()), "owned_high"))
-    low, high = (np.broadcast_to(end, (grid.size, 1))[:, 0] for end in whole)
-    centre = np.broadcast_to(evaluate(rule, grid.centres()), grid.size)
+    low, high = (np.where(ended[:, None], action.span[0], end)[:, 0] for end in whole)
+    centre = np.where(ended, action.span[0], evaluate(rule, grid.centres()))
     if action.ranged:
         if (undefined := np.isnan(centre + low + high)).any():
             raise ProblemError(
@@ -86,13 +91,13 @@ def _from_rule(
 
 
 def _from_table(
-    samples: Samples, action: ActionVariable, grid: Grid
+    samples: Samples, action: ActionVariable, grid: Grid, ended: Mask
 ) -> tuple[Vector, Vector, Vector]:
     values = samples.columns[action.name]
     if not action.ranged:
         axis = Axis.of_variable(action)
         values = axis.low[axis.locate(values)]
-    table = table_by_cell(grid, grid.locate(samples.columns), values)
+    table = table_by_cell(grid, grid.locate(samples.columns), values, ended)
     return table, table, table
 
 
