@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-from benchmarks.peers import distances, intervals, models, solvers
+from benchmarks.peers import distances, endings, intervals, models, solvers
 from benchmarks.peers.cold_start import cold_starts
 from benchmarks.peers.race import LONGEST_RUN, Contest, Timing, measure, race
 
@@ -18,6 +18,7 @@ CONTESTS: dict[str, Callable[[], Contest]] = {
         name: partial(solvers.contest, make)
         for name, make in (models.DISCOUNTED | models.AVERAGE).items()
     },
+    **{name: partial(endings.contest, *each) for name, each in endings.MODELS.items()},
     "distance 1-D": partial(distances.contest, 20_000, 1, 25),
     "distance 2-D": partial(distances.contest, 60, 2, 5),
     "bracket": partial(intervals.contest, 10_000),

@@ -109,7 +109,9 @@ class Iteration:
         return v
 
     def _backed_up(self, v: Vector, rows: Indices) -> Vector:
-        self.work += rows.size * self.operator.backups.row_work + ENTRY_WORK * v.size + CALL_WORK
+        backups = self.operator.backups
+        self.work += rows.size * backups.row_work + ENTRY_WORK * v.size
+        self.work += CALL_WORK + getattr(backups, "call_work", 0.0)
         self.sweeps += 1
         return self.operator.backups.q(v, self.operator.side, rows)
 

@@ -12,11 +12,8 @@ from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import Solution, solve_model
 from wmdp_engine.search.proposal import CUT_SHORT, Proposal
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
-from wmdp_engine.trusted.bounds.bracket import (
-    BracketWitness,
-    value_bound,
-)
-from wmdp_engine.trusted.bounds.check import in_reference
+from wmdp_engine.trusted.bounds.bracket import BracketWitness, backed_up, value_bound
+from wmdp_engine.trusted.bounds.check import check, in_reference
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness
 from wmdp_engine.trusted.bounds.paired import PairedWitness, plausible_actions
 from wmdp_engine.trusted.bounds.race import Race
@@ -26,12 +23,15 @@ from wmdp_engine.trusted.criteria import Average, Endless, Eventually, Total
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.rounding import Side
 
 # The search stops once it can tighten a bracket by about this share of its width.
 BRACKET_TOLERANCE = 2e-4
+# A log's policy leaves the learned model's optimum only to take this share off the bound.
+WORTH_CHANGING = 0.01
 
-__all__ = ["CUT_SHORT", "search"]
+__all__ = ["CUT_SHORT", "nominal_solution", "search"]
 
 
 def search(model: Bracketed) -> Proposal:
@@ -39,6 +39,22 @@ def search(model: Bracketed) -> Proposal:
         return search_ending(model)
     assert isinstance(model, Abstraction) and isinstance(model.criterion, Endless)
     return _Searcher(model, model.criterion).proposal()
+
+
+def nominal_solution(model: Bracketed, nominal: FiniteModel) -> Solution:
+    """Under the model's criterion and stops."""
+    criterion, cheapest = model.criterion, np.abs(nominal.costs.min(axis=1)).max()
+    assert isinstance(criterion, Endless)
+    scale = float(cheapest or np.abs(nominal.costs[np.isfinite(nominal.costs)]).max())
+    discount = None if isinstance(criterion, Average) else criterion.beta
+    tolerance = (1e-8 if model.grid.continuous else 1e-11) * scale * criterion.horizon
+    if model.stops is None:
+        return solve_model(nominal, discount, tolerance)
+    # A run that stops is worth 0, so the values have no free constant.
+    ended = np.append(model.stops.surely, True)
+    found = solve_model(_with_outside(nominal), discount, tolerance, ended)
+    values = found.values[:-1]
+    return replace(found, values=values, relative=values, policy=found.policy[:-1])
 
 
 @dataclass
@@ -51,8 +67,8 @@ class _Searcher:
 
     def proposal(self) -> Proposal:
         model = self.model
-        best = self._solve(model.nominal)
-        own = self._solve(self._following(model.supplied.table)) if model.supplied else best
+        best = nominal_solution(model, model.nominal)
+        own = self._evaluated(model.supplied.table) if model.supplied else best
         witness = Witness(
             best.policy.astype(np.int64),
             BracketWitness(best.relative, own.relative),
@@ -64,6 +80,9 @@ class _Searcher:
             witness.exact = exact.witness
             self.warnings += exact.warnings
         self._add_brackets(witness, best, own)
+        if isinstance(model, LogAbstraction):
+            best = self._guarantee(witness, best)
+            own = own if model.supplied else best
         self._add_couples(witness, best, own)
         return Proposal(witness, own.values, best.values, list(dict.fromkeys(self.warnings)))
 
@@ -71,7 +90,8 @@ class _Searcher:
         model = self.model
         learned, certified = model.chosen(witness.policy), model.certified(witness.policy).mask
         if not model.certain:
-            rows = np.flatnonzero(learned)
+            going = ~model.stops.surely if model.stops else np.True_
+            rows = np.flatnonzero(learned & np.reshape(going | ~going.any(), (-1, 1)))
             low, high = (model.backups.q(best.relative, side, rows) for side in Side)
             self.width = float(np.median(high - low))
         witness.bracket = BracketWitness(
@@ -84,30 +104,48 @@ class _Searcher:
                 self._settle(best.relative, Side.UPPER, learned),
             )
 
-    def _solve(self, nominal: FiniteModel) -> Solution:
-        criterion, cheapest = self.criterion, np.abs(nominal.costs.min(axis=1)).max()
-        scale = float(cheapest or np.abs(nominal.costs[np.isfinite(nominal.costs)]).max())
-        discount = None if isinstance(criterion, Average) else criterion.beta
-        tolerance = (1e-8 if self.model.grid.continuous else 1e-11) * scale * criterion.horizon
-        if (stops := self.model.stops) is None:
-            return solve_model(nominal, discount, tolerance)
-        # A run that stops is worth 0, so the values have no free constant.
-        ended = np.append(stops.surely, True)
-        found = solve_model(_with_outside(nominal), discount, tolerance, ended)
-        values = found.values[:-1]
-        return replace(found, values=values, relative=values, policy=found.policy[:-1])
+    def _guarantee(self, witness: Witness, best: Solution) -> Solution:
+        """Change to the policy with the best guarantee, if that tightens the bound.
 
-    def _following(self, table: Indices) -> FiniteModel:
+        The learned model's optimum trusts a pair that was seen twice as much as any other.
+        """
+        model, cells = replace(self.model, supplied=None), np.arange(self.model.grid.size)
+        upper = witness.supplied.learned_upper if witness.supplied else witness.bracket.upper
+        guaranteed = self._settle(upper, Side.UPPER, model.allowed_everywhere, choosing=True)
+        q = backed_up(model.backups, guaranteed, Side.UPPER, model.allowed_everywhere)
+        q[~model.allowed_everywhere] = np.inf
+        better = q.min(axis=1) < q[cells, witness.policy] - BRACKET_TOLERANCE * self.width
+        if not better.any():
+            return best
+        policy = np.where(better, q.argmin(axis=1), witness.policy)
+        guaranteed = self._settle(guaranteed, Side.UPPER, model.chosen(policy))
+        before, after = (
+            model.headline(check(model, Witness(table, bracket, witness.formulas)).loss)
+            for table, v in ((witness.policy, upper), (policy, guaranteed))
+            for bracket in [witness.bracket._replace(upper=v)]
+        )
+        if not after < (1 - WORTH_CHANGING) * before:
+            return best
+        witness.policy = policy
+        if witness.supplied:
+            witness.supplied = witness.supplied._replace(learned_upper=guaranteed)
+        else:
+            witness.bracket = witness.bracket._replace(upper=guaranteed)
+        return self._evaluated(policy)
+
+    def _evaluated(self, table: Indices) -> Solution:
         rows, nominal = np.flatnonzero(self.model.chosen(table)), self.model.nominal
-        return FiniteModel(nominal.transitions[rows], nominal.costs.ravel()[rows, None])
+        following = FiniteModel(nominal.transitions[rows], nominal.costs.ravel()[rows, None])
+        return nominal_solution(self.model, following)
 
-    def _settle(self, start: Vector, side: Side, among: Mask) -> Vector:
-        if self.model.certain:
+    def _settle(self, start: Vector, side: Side, among: Mask, choosing: bool = False) -> Vector:
+        model, beta = self.model, self.criterion.beta
+        if model.certain:
             return start
-        model = self.model
         finish = model.stops and partial(model.stops.applied, side=side)
-        choices, beta = choices_of(among), self.criterion.beta
-        iteration = Iteration(Operator(model.backups, side, choices, beta, not finish, finish))
+        iteration = Iteration(
+            Operator(model.backups, side, choices_of(among), beta, not finish, finish, choosing)
+        )
         found = iteration.settle(start, lambda *_: BRACKET_TOLERANCE * self.width)
         self.warnings += [CUT_SHORT] * iteration.capped
         self.sweeps = max(self.sweeps, iteration.sweeps)

@@ -10,9 +10,9 @@ from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.packing import to_json, to_npy, witness_arrays
 from wmdp_engine.search.witness import search
 from wmdp_engine.trusted import formats
-from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness, formula_bounds
+from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.documents.archive import RECIPE, WITNESS, arrays_in
 from wmdp_engine.trusted.models.build import build, fits_in
 from wmdp_engine.trusted.models.logs.grids import log_grids
@@ -45,12 +45,14 @@ class Forger:
                 arrays = self.play(self.argue_for_a_bad_policy, model)
             elif changed:
                 arrays = witness_arrays(search(model).witness)
+            if "upper_steps" in arrays and self.chance(0.5):
+                arrays = self.play(self.argue_as_if_every_policy_ends, arrays)
             for _ in range(self.pick([0, 1, 1, 2])):
                 self.play(self.pick([self.bend] * 4 + [self.drop_couples, self.deform]), arrays)
             if self.chance(0.7):
                 self.play(self.find_the_best_offset, model, arrays)
             self.hand_in(arrays)
-            self.claim(problem, parsed, Claims(model, check(model, self.evidence().witness)))
+            self.claim(problem, parsed, Claims(model, check_any(model, self.evidence().witness)))
 
     def chance(self, p):
         return self.rng.random() < p
@@ -154,7 +156,17 @@ class Forger:
         if model.supplied:
             return witness_arrays(replace(search(model).witness, policy=policy))
         witness = search(replace(model, supplied=model.certified(policy))).witness
-        return witness_arrays(replace(witness, policy=policy, supplied=None, rival=None))
+        beside = {"supplied", "rival", "supplied_lower", "learned_upper"} & witness.PARTS.keys()
+        return witness_arrays(replace(witness, policy=policy, **dict.fromkeys(beside)))
+
+    def argue_as_if_every_policy_ends(self, arrays):
+        """In the form of stored certificates of total cost, with a multiple of the cost as τ."""
+        parts = ("_fine", "_steps", "_standing")
+        older = {name: array for name, array in arrays.items() if not name.endswith(parts)}
+        for prefix in ("", "exact_") if "exact_upper" in arrays else ("",):
+            upper = older[f"{prefix}values"] = older[f"{prefix}upper"]
+            older[f"{prefix}steps"] = np.abs(upper) * self.pick([2, 30, 1000])
+        return older
 
     def bend(self, arrays):
         """Other numbers in one vector, or the same change in all."""

@@ -52,8 +52,6 @@ def test_a_digest_of_another_document(forge, document):
         ("discrete", "witness/pairs", lambda c: c - 49, "whole numbers that rise"),
         ("discrete", "witness/pairs", lambda c: c + 49, "whole numbers that rise"),
         ("discrete", "witness/pairs", lambda c: c + 0.0, "whole numbers that rise"),
-        ("finite_total_table", "witness/upper", lambda v: v - 1, "0 on terminal states"),
-        ("finite_total_table", "witness/steps", lambda v: v + 1, "τ does not bound"),
         ("continuous", "decisions/lower", lambda v: v[:1] - 99, "do not fit the cells"),
         ("continuous", "decisions/upper", lambda v: v.astype(np.int64) + 9, "do not fit the cells"),
         ("continuous", "decisions/loss_bound", lambda v: v * np.nan, "claims more"),
@@ -66,11 +64,28 @@ def test_a_changed_array(forge, name, array, change, words):
 
 
 @pytest.mark.parametrize(
+    ("forge", "array", "change", "words"),
+    [
+        (Forgery.of_golden, "witness/upper", lambda v: v - 1, "0 on terminal states"),
+        (Forgery.of_golden, "witness/steps", lambda v: v + 1, "τ does not bound"),
+        (Forgery.of_problem, "witness/upper", lambda v: v - 1, "pays where it stops"),
+        (Forgery.of_problem, "witness/upper_steps", lambda v: 0 * v, "waiting for ever"),
+    ],
+)
+def test_a_changed_array_of_total_cost(forge, array, change, words):
+    test_a_changed_array(forge, "finite_total_table", array, change, words)
+
+
+def test_stored_total_cost_without_its_steps():
+    forgery = without(Forgery.of_golden("finite_total_table"), "witness/steps")
+    assert "no finite bound" in failure(forgery)
+
+
+@pytest.mark.parametrize(
     ("name", "prefix", "words"),
     [
         ("finite_reference", "witness/exact_", "vectors of the reference model"),
         ("discrete_supplied_rule", ("witness/supplied_", "witness/learned_"), "supplied policy"),
-        ("finite_total_table", "witness/steps", "no finite bound"),
         ("discrete", "witness/pair_values", "'pair_values' is missing"),
     ],
 )

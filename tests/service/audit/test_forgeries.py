@@ -68,7 +68,7 @@ def test_a_number_that_is_not_finite_anywhere_in_the_witness(forge, name, value)
     files = forge(name).files
     witness = {file: from_npy(files[file]) for file in files if file.startswith("witness/")}
     arrays = [file for file, array in witness.items() if array.dtype.kind == "f" and array.size]
-    assert {f"witness/{name}.npy" for name in ("lower", "upper", "values")} <= set(arrays)
+    assert {"witness/lower.npy", "witness/upper.npy"} < set(arrays)
     for file in arrays:
         forgery = forge(name)
         forgery.array(file.removesuffix(".npy"), first(value))
@@ -132,8 +132,8 @@ def test_another_problem(forge):
     forgery.is_rejected()
 
 
-def test_fewer_steps_to_the_end(forge):
-    forgery = forge("finite_total_uncertain")
+def test_fewer_steps_to_the_end():
+    forgery = Forgery.of_golden("finite_total_uncertain")
     forgery.array("witness/steps", lambda steps: steps / 2)
     assert "τ" in forgery.is_rejected().detail
 

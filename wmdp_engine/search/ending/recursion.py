@@ -47,7 +47,9 @@ class Recursion:
         self._among = np.where(idle[:, None], first, among)
         operator = Operator(self, side, choices_of(self._among), 0.0, False, self.finish, choosing)
         self._iteration = Iteration(operator)
-        self._budget = max(MAX_WORK, FEWEST_SWEEPS * self._among.sum() * self.row_work)
+        self.call_work = getattr(self._backups, "call_work", 0.0)
+        sweep = self._among.sum() * self.row_work + self.call_work
+        self._budget = max(MAX_WORK, FEWEST_SWEEPS * sweep)
         self.cut_short = False
         self.policy = self._among.argmax(axis=1)
         """What the last sweep chose."""
