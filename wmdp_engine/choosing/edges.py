@@ -39,7 +39,12 @@ def graded_edges(span: tuple[float, float], points: Vector, weights: Vector, cou
     finest = 1 / count
     for _ in range(30):
         finest = min(finest * float(np.mean(1 / widths(finest))) / count, 1.0)
-    passed = np.append(0.0, np.cumsum(1 / widths(finest)))
+    return edges_by_density(span, 1 / widths(finest), count)
+
+
+def edges_by_density(span: tuple[float, float], density: Vector, count: int) -> Vector:
+    """With as many cells in each step of the mesh as its share of `density`."""
+    (low, high), passed = span, np.append(0.0, np.cumsum(density))
     edges = low + (high - low) * np.interp(
         np.linspace(0, passed[-1], count + 1), passed, np.linspace(0, 1, MESH + 1)
     )

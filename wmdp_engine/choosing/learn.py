@@ -8,6 +8,7 @@ from wmdp_engine.choosing.limits import WorkBudget
 from wmdp_engine.choosing.plant_sizes import Budget, dimensions
 from wmdp_engine.choosing.recipes import Edges, choose, choose_plant
 from wmdp_engine.refusals import worded
+from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
@@ -66,7 +67,10 @@ def _plant(problem: Problem, model: Dynamics, tables: Tables) -> Plant:
     }
     plant = replace(plant, recipe=with_grid(recipe, recipe.edges, posts))
     # Its result is not needed: this encloses each stage, and raises while `learn` can fall back.
-    plant.majorant(np.zeros([axis.nodes.size for axis in plant.grid.axes]), Side.UPPER)
+    if isinstance(plant.criterion, Probability):
+        plant.ahead(np.zeros(plant.grid.size))
+    else:
+        plant.majorant(np.zeros([axis.nodes.size for axis in plant.grid.axes]), Side.UPPER)
     return plant
 
 

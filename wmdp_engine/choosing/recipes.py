@@ -9,6 +9,7 @@ from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
 from wmdp_engine.choosing.thresholds import with_thresholds
 from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
+from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.objective import logged_measures
 from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
@@ -21,6 +22,7 @@ from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import MEAN_COSTS, NEXT_STATES, logged_cost
 from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
+from wmdp_engine.trusted.models.plants.plain import on_plain_cells
 from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
@@ -71,7 +73,8 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
 
 def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     """Its noise is settled here. Its grid is a coarse one, from which the search refines."""
-    samples, most = tables.get(DATA, Samples({})), most_bins(model)
+    chance = isinstance(problem.criterion.meaning, Probability)
+    samples, most = tables.get(DATA, Samples({})), most_bins(model, chance)
     wanted = {v.name: _wanted_bins(v, g, samples.total) for g in noise_groups(model) for v in g}
     # Each of a few values keeps its own bin, unless several noises multiply them.
     few = [v.name for v in model.noise if v.values or v.count <= (1024 if len(wanted) == 1 else 64)]
@@ -86,7 +89,8 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     recipe = _dynamics_recipe(problem, model, samples, edges, bins, PLANT_ATOMS)
     # A law that was not tested may be one that scipy integrates, slowly.
     quick = all(KnownLaw.of(each).accuracy.tested for each in model.noise if each.distribution)
-    plant = PlantRecipe(relaxed=_relaxes(model), mean_steps=128 if quick else 1)
+    relaxed = not on_plain_cells(problem.criterion.meaning) and _relaxes(model)
+    plant = PlantRecipe(relaxed=relaxed, mean_steps=128 if quick and not chance else 1)
     return recipe.model_copy(update={"plant": plant})
 
 

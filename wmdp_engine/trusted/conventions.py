@@ -11,6 +11,8 @@ GRID_LADDER = tuple(sorted({round(2 ** (step / 2)) for step in range(25)}))
 """The numbers of cells on which a log's widest axis may be counted."""
 RUNG_LEEWAY = 0.25
 """By what share such a number may move, to put edges on the thresholds of the sets that stop."""
+DEEPEST_PADDING = 16
+"""At most how many of a log's outcomes lie beyond each end of a continuous range that stops."""
 THRESHOLD_MESH, THRESHOLD_CASES = 1024, 256
 """Thresholds are sought on this many steps, for at most this many values of what else is read."""
 

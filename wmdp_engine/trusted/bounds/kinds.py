@@ -9,6 +9,7 @@ from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.horizon.check import HorizonWitness, check_horizon
 from wmdp_engine.trusted.bounds.horizon.plant import PlantHorizonWitness, check_plant_horizon
 from wmdp_engine.trusted.bounds.plant_check import check_plant
+from wmdp_engine.trusted.bounds.shaped_total import ShapedEnding, check_shaped_total
 from wmdp_engine.trusted.bounds.witness import Arrays, PlantWitness, Witness
 from wmdp_engine.trusted.criteria import (
     Criterion,
@@ -22,6 +23,7 @@ from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.errors import WitnessError
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.plain import PlainPlant
 from wmdp_engine.trusted.models.staged import Staged
 
 
@@ -31,7 +33,7 @@ def read_witness(criterion: Criterion, recipe: Recipe, arrays: Mapping[str, Vect
         return (PlantHorizonWitness if shaped else HorizonWitness).from_arrays(arrays)
     # Total cost has an older witness too, for models in which every policy ends.
     if isinstance(criterion, Eventually | Total) and "values" not in arrays:
-        return EndingWitness.from_arrays(arrays)
+        return (ShapedEnding if "shape" in arrays else EndingWitness).from_arrays(arrays)
     return (PlantWitness if recipe.plant else Witness).from_arrays(arrays)
 
 
@@ -39,6 +41,10 @@ def check_any(model: Frame, witness: Arrays) -> Findings:
     match model, model.criterion, witness:
         case Staged(first=Bracketed()), _, HorizonWitness():
             return check_horizon(model, witness)
+        case PlainPlant(), Total(), ShapedEnding():
+            return check_shaped_total(model, witness)
+        case _, _, ShapedEnding():
+            pass
         case Bracketed(), Eventually() | Total(), EndingWitness():
             return check_ending(model, witness)
         case Staged(first=Plant()), _, PlantHorizonWitness():

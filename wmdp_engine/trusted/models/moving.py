@@ -22,6 +22,10 @@ class Moving:
     def row_work(self) -> float:
         return self.backups.row_work
 
+    @property
+    def call_work(self) -> float:
+        return getattr(self.backups, "call_work", 0.0)
+
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         return self.backups.q(v, side, rows)
 

@@ -73,4 +73,4 @@ def stopping_ranges(model: Dynamics | Transitions) -> dict[str, float]:
 
 
 def padding_of(model: Dynamics | Transitions, grid: Grid) -> Padding:
-    return Padding.of(grid, stopping_ranges(model))
+    return Padding.of(grid, stopping_ranges(model), deep=isinstance(model, Transitions))

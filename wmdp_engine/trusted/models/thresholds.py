@@ -71,7 +71,7 @@ def _comparisons(expression: Expression) -> list[Expression]:
 def _changes(
     comparison: Expression, state: Variable, listed: Sequence[Variable]
 ) -> Iterator[Threshold]:
-    """For each value of the listed variables: scan the range, and halve down to two floats."""
+    """For each value of the listed variables: scan the range, and then each step that changes."""
     cases = Grid(tuple(map(Axis.of_variable, listed))).centres()
 
     def held(x: Vector, env: dict[str, Interval]) -> Vector:
@@ -80,18 +80,19 @@ def _changes(
     mesh = np.linspace(*state.span, THRESHOLD_MESH + 1)
     truth = held(mesh[None], {name: Interval.point(x[:, None]) for name, x in cases.items()})
     case, at = np.nonzero(truth[:, 1:] != truth[:, :-1])
-    env = {name: Interval.point(x[case]) for name, x in cases.items()}
-    before, below, above = truth[case, at], _ranks(mesh[at]), _ranks(mesh[at + 1])
+    env = {name: Interval.point(x[case, None]) for name, x in cases.items()}
+    before, below, above = truth[case, at, None], _ranks(mesh[at, None]), _ranks(mesh[at + 1, None])
     while (above - below > 1).any():
-        middle = below + (above - below) // 2
-        same = held(_floats(middle), env) == before
-        below, above = np.where(same, middle, below), np.where(same, above, middle)
+        stride = (above - below - 1) // THRESHOLD_MESH + 1
+        tried = np.minimum(below + stride * np.arange(1, THRESHOLD_MESH + 1), above)
+        changed = (held(_floats(tried), env) != before).argmax(axis=1, keepdims=True)
+        below, above = below + stride * changed, np.take_along_axis(tried, changed, 1)
     below, above, yes = _floats(below), _floats(above), np.ones((), bool)
     between = enclose_open(comparison, {**env, state.name: Span(below, above, yes, yes)})
     closed = np.where(before, between.hi == 0, between.lo == 1)
-    for edge, own in zip(np.where(closed, below, above).tolist(), closed.tolist(), strict=True):
+    for edge, own in zip(np.where(closed, below, above).flat, closed.flat, strict=True):
         if state.span[0] < edge < state.span[1]:
-            yield Threshold(edge, own)
+            yield Threshold(float(edge), bool(own))
 
 
 def _ranks(x: Vector) -> Vector:

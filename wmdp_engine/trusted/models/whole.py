@@ -9,6 +9,8 @@ from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.build import build
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.by_step import plant_at
+from wmdp_engine.trusted.models.plants.plain import on_plain_cells, plain_view
+from wmdp_engine.trusted.models.plants.plain_steps import staged_plain
 from wmdp_engine.trusted.models.plants.supplied import Deployed, deployed
 from wmdp_engine.trusted.models.staged import Staged, staged
 from wmdp_engine.trusted.models.supplied import supplied_policy
@@ -16,12 +18,13 @@ from wmdp_engine.trusted.models.supplied import supplied_policy
 
 def build_whole(problem: Problem, tables: Tables, recipe: Recipe, format: int = FORMAT) -> Frame:
     first = build(problem.at(), tables, recipe, format=format)
+    plain = isinstance(first, Plant) and on_plain_cells(first.criterion)
     if not isinstance(first.criterion, Horizon):
-        return first
+        return plain_view(first, first.supplied) if isinstance(first, Plant) and plain else first
     if format < 2:
         raise ValueError("format 1 has no criterion with steps")
     if isinstance(first, Plant):
-        return staged_plant(problem, tables, first)
+        return (staged_plain if plain else staged_plant)(problem, tables, first)
     return staged_abstraction(problem, tables, recipe, first)
 
 

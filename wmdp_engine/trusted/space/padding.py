@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.conventions import LISTED_WITHIN
+from wmdp_engine.trusted.conventions import DEEPEST_PADDING, LISTED_WITHIN
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
 
@@ -23,9 +23,12 @@ class Padding:
     """How many cells each axis gains at each end."""
 
     @classmethod
-    def of(cls, grid: Grid, errors: Mapping[str, float]) -> Self:
-        """`errors` names the axes that stop, with how far a next value on each may be misplaced."""
-        axes = tuple(_padded(a, errors[a.name]) if a.name in errors else a for a in grid.axes)
+    def of(cls, grid: Grid, errors: Mapping[str, float], deep: bool = False) -> Self:
+        """`errors` names the axes that stop, with how far a next value on each may be misplaced.
+
+        If `deep`, a continuous axis gains several cells, which tell how far out a value is.
+        """
+        axes = tuple(_padded(a, errors[a.name], deep) if a.name in errors else a for a in grid.axes)
         sizes = zip(axes, grid.shape, strict=True)
         return cls(Grid(axes), tuple((axis.size - size) // 2 for axis, size in sizes))
 
@@ -50,12 +53,13 @@ class Padding:
         return np.flatnonzero(self.around(np.ones(self.inner_shape, bool)))
 
 
-def _padded(axis: Axis, error: float) -> Axis:
+def _padded(axis: Axis, error: float, deep: bool) -> Axis:
     """With an error there is a second cell, too far out for it to lead back into the range."""
     low, high = axis.low[0], axis.high[-1]
     if axis.continuous:
         near = float((axis.high - axis.low).max())
-        steps = np.array([error * (1 + 1e-6), 2 * error + near] if error else [near])
+        even = near * np.arange(1, 1 + (min(axis.size // 2 + 1, DEEPEST_PADDING) if deep else 1))
+        steps = np.array([error * (1 + 1e-6), 2 * error + near]) if error else even
     else:
         whole = isinstance(axis.labels, range)
         near = 1.0 if whole else 4 * axis.tolerance

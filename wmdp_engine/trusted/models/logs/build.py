@@ -4,8 +4,8 @@ Each row's set holds the mean of the true kernels at that row's samples. For con
 ball of radius K_T·ρ around it holds the kernel at every point of the cell, where ρ is the largest
 mean distance from such a point to the samples. Mass in the ball crosses into a touching cell free.
 
-The outcomes are the cells, and one more beyond each end of a range that stops. Moving every next
-value beyond the range into that cell lengthens no distance, so the same ball holds.
+The outcomes are the cells, and some more beyond each end of a range that stops. Moving a next value
+that lies further out into the last of those lengthens no distance, so the same ball holds.
 """
 
 import math

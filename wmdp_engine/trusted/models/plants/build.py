@@ -1,5 +1,6 @@
 """A plant: its noise and its fits, laid out in stages on a grid of states and one of posts."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -133,14 +134,18 @@ class Plant(Frame):
         ]
 
     def through(
-        self, array: Vector, apply: Callable[[Stage, Vector], Vector], first: Stage | None = None
+        self,
+        array: Vector,
+        apply: Callable[[Stage, Vector], Vector],
+        first: Stage | None = None,
+        order: Sequence[Stage] | None = None,
     ) -> Vector:
         """An array on the states' axes, taken through every stage to the posts' axes.
 
         Beyond a range that stops it is 0, but a node array keeps the value at a continuous end.
         """
         held, array = list(self.padding.grid.axes), self.padding.around(array)
-        for stage in sorted(self.stages, key=lambda each: each is not first):
+        for stage in sorted(order or self.stages, key=lambda each: each is not first):
             rest = [axis for axis in held if axis not in stage.states]
             array = array.transpose([held.index(axis) for axis in (*stage.states, *rest)])
             own, others = array.shape[: len(stage.states)], array.shape[len(stage.states) :]
@@ -160,17 +165,27 @@ class Plant(Frame):
         """Cell array on the posts: at least E[v(cell of x′)]."""
         return self.through(cells.reshape(self.grid.shape), Stage.ahead)
 
-    def quickly_ahead(self, cells: Vector) -> Vector:
-        """As `ahead`, and never tighter, but by matrix products where there can be."""
+    def quickly_ahead(self, cells: Vector, order: Sequence[Stage] | None = None) -> Vector:
+        """By matrix products where there can be. In its own order, never tighter than `ahead`."""
 
         def apply(stage: Stage, each: Vector) -> Vector:
-            return (self._products[stage] or stage).ahead(each)
+            return self._products.get(stage, stage).ahead(each)
 
-        return self.through(cells.reshape(self.grid.shape), apply)
+        return self.through(cells.reshape(self.grid.shape), apply, order=order)
 
     @cached_property
-    def _products(self) -> dict[Stage, Product | None]:
-        return {stage: Product.of(stage) for stage in self.stages}
+    def shrinking_first(self) -> list[Stage]:
+        """The noises are independent, so any order of theirs gives a bound. This is the fastest."""
+        errors = len(self.stages) - len(self.system.layout.parts)
+
+        def growth(stage: Stage) -> float:
+            return math.prod(a.size for a in stage.posts) / math.prod(a.size for a in stage.states)
+
+        return [*self.stages[:errors], *sorted(self.stages[errors:], key=growth)]
+
+    @cached_property
+    def _products(self) -> dict[Stage, Product]:
+        return {stage: Product.of(stage) for stage in self.stages if stage.has_one_band}
 
     def majorant(self, nodes: Vector, side: Side) -> Vector:
         """Node array on the posts: nowhere below side·E[c₁ + β·v(x′)]."""

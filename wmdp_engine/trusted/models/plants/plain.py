@@ -8,13 +8,13 @@ that over its box of posts. A range of actions gives each cell these options, in
 - all that a supplied policy may do in the cell.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Vector
-from wmdp_engine.trusted.criteria import Probability
+from wmdp_engine.trusted.criteria import Criterion, Probability, Total
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.recipe import PlantRecipe
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
@@ -27,6 +27,7 @@ from wmdp_engine.trusted.models.plants.choices import Choices
 from wmdp_engine.trusted.models.plants.reach import Reach
 from wmdp_engine.trusted.models.plants.stage import Stage
 from wmdp_engine.trusted.models.plants.supplied import Deployed
+from wmdp_engine.trusted.parallel import compiled
 from wmdp_engine.trusted.rounding import Side, backup_error, sum_down
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
@@ -40,15 +41,22 @@ class PlainBackups:
     places: Indices
     """Each row's box."""
     costs: Interval | None = None
+    least_costs: Vector | None = None
 
     @property
     def row_work(self) -> float:
-        axes = self.boxes.axes
-        stages = 40.0 * len(axes) * np.prod([axis.size for axis in axes], dtype=float)
-        return float(6 + (stages + 3.0 ** len(axes) * self.boxes.first.shape[1]) / self.places.size)
+        return 8 + 2 * 3.0 ** len(self.boxes.axes) * len(self.boxes.first[0]) / len(self.places)
+
+    @property
+    def call_work(self) -> float:
+        """That of the stages, which is the same for any rows."""
+        posts = math.prod(axis.size for axis in self.boxes.axes)
+        return posts * sum(60.0 if s.has_one_band else 10.0 * s.bins for s in self.plant.stages)
 
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
-        ahead = self._read(self.plant.quickly_ahead(side * v), rows, side)
+        ahead = self._read(
+            self.plant.quickly_ahead(side * v, self.plant.shrinking_first), rows, side
+        )
         if self.costs is None:
             return ahead
         cost = (self.costs.hi if side is Side.UPPER else self.costs.lo)[_all(rows)]
@@ -61,7 +69,15 @@ class PlainBackups:
         places = self.places[_all(rows)]
         if 2 * places.size < self.boxes.first.shape[1]:
             return sign * self.boxes.take(places).largest(posts)
-        return (sign * self.boxes.largest(posts)).take(places)
+        return _gathered(sign * self.boxes.largest(posts), places)
+
+
+@compiled
+def _gathered(table: Vector, places: Indices) -> Vector:
+    result = np.empty(places.size)
+    for row in range(places.size):
+        result[row] = table[np.uint32(places[row])]
+    return result
 
 
 def _all(rows: Indices | None) -> Indices | slice:
@@ -75,13 +91,15 @@ class PlainPlant(Bracketed):
     backups: PlainBackups
     choices: Choices
     deployed: Deployed | None
+    """What the last option stands for, if it is a supplied policy's."""
 
     @property
     def plant(self) -> Plant:
         return self.choices.plant
 
     def motion(self) -> Motion:
-        return self._motion
+        free, least = replace(self.backups, costs=None), self.backups.least_costs
+        return Moving(free, free.largest, np.zeros(free.places.size) if least is None else least)
 
     def coupling(self) -> Coupling | Unavailable:
         return Unavailable("on continuous states or actions, it needs runs that do not stop")
@@ -97,26 +115,35 @@ class PlainPlant(Bracketed):
             }
         )
 
+    def supplying(self, policy: Deployed) -> Supplied:
+        """Its own option or, if all actions are listed, those within its boxes."""
+        if policy is self.deployed:
+            table = np.full(self.grid.size, self.choices.shape[1] - 1)
+            mask = self.chosen(table)
+        else:
+            table, mask = self.actions.locate(policy.exported), np.ones(self.choices.shape, bool)
+            for name, values in self.actions.centres().items():
+                mask &= (policy.boxes[name].lo <= values) & (values <= policy.boxes[name].hi)
+        if (barred := mask & ~self.allowed_everywhere).any():
+            raise ProblemError(
+                f"policy: it may choose {self.describe(int(barred.argmax()))}, which is not "
+                "allowed; change the policy there, or set `cells` to put an edge at the limit"
+            )
+        return Supplied(mask, table)
+
     def describe(self, row: int) -> str:
         return f"({self.choices.describe(*divmod(row, self.choices.shape[1]))})"
 
-    @cached_property
-    def _motion(self) -> Moving:
-        """An expected cost is at least the sum of its parts' least values, which keeps a 0."""
-        free, plant = replace(self.backups, costs=None), self.plant
-        if self.backups.costs is None:
-            return Moving(free, free.largest, np.zeros(free.places.size))
-        env: Spans = {**pair_spans(plant.grid, Grid(())), **self.choices.boxes}
-        steady = enclose_open(plant.system.layout.steady_cost, env).closure
-        least = np.where(self.choices.needed, as_cost(plant.system.model, steady).lo, 0.0).ravel()
-        for stage in plant.stages:
-            least = sum_down(least, np.array(stage.cost_range[0]))
-        return Moving(free, free.largest, np.fmax(least, self.backups.costs.lo))
+
+def on_plain_cells(criterion: Criterion) -> bool:
+    """Whether a plant is bounded through this view."""
+    return isinstance(criterion, Probability | Total)
 
 
 def plain_view(plant: Plant, deployed: Deployed | None = None) -> PlainPlant:
-    """For a probability, or for total cost. `deployed` is a supplied policy with ranged actions."""
-    points, boxes = _options(plant, deployed)
+    """For a probability, or for total cost, with the user's own policy if there is one."""
+    own = deployed if plant.system.layout.ranged else None
+    points, boxes = _options(plant, own)
     choices = Choices(plant, boxes)
     (everywhere, somewhere), options = choices.allowed, np.arange(choices.shape[1])
     if (stuck := ~everywhere[:, : points.size].any(axis=1)).any():
@@ -124,21 +151,14 @@ def plain_view(plant: Plant, deployed: Deployed | None = None) -> PlainPlant:
             f"model.allowed: no action is allowed at {plant.grid.describe(int(stuck.argmax()))}; "
             "allow one in the whole cell, or set `cells` to put an edge at the limit"
         )
-    own = (options == options[-1]) & (deployed is not None)
-    if (barred := own & ~everywhere).any():
-        where = choices.describe(*divmod(int(barred.argmax()), options.size))
-        raise ProblemError(
-            f"policy: it may choose ({where}), which is not allowed; change the policy there, or "
-            "set `cells` to put an edge at the limit"
-        )
     backups, cost_range = PlainBackups(plant, *choices.landing()), (0.0, 0.0)
     if not isinstance(plant.criterion, Probability):
         flat = np.zeros([axis.nodes.size for axis in plant.grid.axes])
         low, high = (choices.residuals(flat, side) for side in Side)
-        backups = replace(backups, costs=Interval(low.costs, high.costs))
+        least = np.fmax(low.costs, _least_costs(choices))
+        backups = replace(backups, costs=Interval(low.costs, high.costs), least_costs=least)
         cost_range = low.cost_range
-    table = np.full(plant.grid.size, options[-1])
-    return PlainPlant(
+    view = PlainPlant(
         criterion=plant.criterion,
         grid=plant.grid,
         actions=points,
@@ -147,13 +167,25 @@ def plain_view(plant: Plant, deployed: Deployed | None = None) -> PlainPlant:
         start_weights=plant.start_weights,
         stops=plant.stops,
         backups=backups,
-        allowed_everywhere=everywhere & ((options < points.size) | own),
+        allowed_everywhere=everywhere
+        & ((options < points.size) | (options == options[-1]) & bool(own)),
         allowed_somewhere=somewhere,
         cost_range=cost_range,
-        supplied=deployed and Supplied(table[:, None] == options, table),
         choices=choices,
-        deployed=deployed,
+        deployed=own,
     )
+    return replace(view, supplied=view.supplying(deployed)) if deployed else view
+
+
+def _least_costs(choices: Choices) -> Vector:
+    """An expected cost is at least the sum of its parts' least values, which keeps a 0 exact."""
+    plant = choices.plant
+    env: Spans = {**pair_spans(plant.grid, Grid(())), **choices.boxes}
+    steady = enclose_open(plant.system.layout.steady_cost, env).closure
+    least = np.where(choices.needed, as_cost(plant.system.model, steady).lo, 0.0).ravel()
+    for stage in plant.stages:
+        least = sum_down(least, np.array(stage.cost_range[0]))
+    return least
 
 
 def _options(plant: Plant, deployed: Deployed | None) -> tuple[Grid, Env]:

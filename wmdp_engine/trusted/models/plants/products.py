@@ -6,6 +6,7 @@ weights are multiples of 2⁻⁴⁰, and add up exactly.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,12 +15,15 @@ from scipy import sparse
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
 from wmdp_engine.trusted.models.plants.stage import Stage
+from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.rounding import backup_error
 from wmdp_engine.trusted.space.boxes import Windows
 from wmdp_engine.trusted.uncertainty.bands import Band
 
 # From this share of entries on, a dense product is the faster.
-DENSE_FROM = 0.07
+DENSE_FROM = 0.1
+# Columns are taken few enough at a time that the hulls' values stay in the processor's cache.
+CHUNK_ENTRIES = 2**17
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,9 @@ class Product:
     terms: int
 
     @classmethod
-    def of(cls, stage: Stage) -> Self | None:
-        (block, *others), (reach, boxes) = stage.noise.blocks, stage.landing
-        band = block.sets[0]
-        if others or len(block.sets) > 1 or not isinstance(band, Band):
-            return None
+    def of(cls, stage: Stage) -> Self:
+        band, (reach, boxes) = stage.noise.blocks[0].sets[0], stage.landing
+        assert stage.has_one_band and isinstance(band, Band)
         windows, boxes = Windows(band.first, band.last), boxes.reshape(stage.bins, -1)
         count = boxes.shape[1]
         first, last = np.empty((2, len(reach.axes), band.weights.size * count), np.int32)
@@ -50,6 +52,23 @@ class Product:
         return cls(stage, hulls, weights.toarray() if dense else weights, terms)
 
     def ahead(self, cells: Vector) -> Vector:
-        result = self.weights @ self.hulls.maxima(Tree(extended(self.stage.states, cells)))
-        result += backup_error(self.terms, 0.0, cells)
-        return np.asarray(result.reshape(*(axis.size for axis in self.stage.posts), -1))
+        result = np.empty((self.weights.shape[0], cells.shape[-1]))
+        width, lost = (
+            max(16, CHUNK_ENTRIES // self.weights.shape[1]),
+            backup_error(self.terms, 0.0, cells),
+        )
+
+        def fill(start: int) -> None:
+            some = np.ascontiguousarray(
+                extended(self.stage.states, cells[..., start : start + width])
+            )
+            table = self._line.maxima(some) if self._line else self.hulls.maxima(Tree(some))
+            result[:, start : start + width] = self.weights @ table + lost
+
+        in_threads(fill, range(0, cells.shape[-1], width))
+        return result.reshape(*(axis.size for axis in self.stage.posts), -1)
+
+    @cached_property
+    def _line(self) -> Windows | None:
+        """The hulls again, if they are on one axis."""
+        return Windows(*self.hulls.first, *self.hulls.last) if len(self.hulls.axes) == 1 else None

@@ -41,6 +41,7 @@ from wmdp_engine.trusted.noise.within_bins import Within
 from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.rounding import LARGEST_COST, Side, backup_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
+from wmdp_engine.trusted.uncertainty.bands import Band
 
 CHUNK_ENTRIES = 2**17
 
@@ -145,6 +146,11 @@ class Stage:
     @property
     def bins(self) -> int:
         return math.prod(self.noise.shape)
+
+    @property
+    def has_one_band(self) -> bool:
+        block, *others = self.noise.blocks
+        return not others and len(block.sets) == 1 and isinstance(block.sets[0], Band)
 
     def _env(self, nodes: bool) -> Env:
         """The posts' cells beside the bins, or their nodes beside the bins' points."""
