@@ -7,7 +7,7 @@ from wmdp_engine.choosing.learn import learn
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.search import nominal
 from wmdp_engine.solving import solve
-from wmdp_engine.trusted.documents.samples import DATA, Samples
+from wmdp_engine.trusted.documents.samples import DATA, TABLE, Samples
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
 
@@ -30,6 +30,12 @@ def warm_up() -> None:
         problem = parse_problem({"model": shared | model, "criterion": criterion})
         tables = {DATA: Samples({name: columns[name] for name in used})}
         solve(problem, tables, *learn(problem, tables))
+    # A free loop, a choice and a cost: every loop of the search for runs that end.
+    moves = {"state": [0, 1, 1], "action": [0, 0, 1], "next_state": [1, 0, 2], "cost": [0, 0, 1]}
+    table = {name: np.array(x, float) for name, x in (moves | {"probability": [1] * 3}).items()}
+    finite = {"type": "finite", "table": {"file": "given"}, "terminal": [2]}
+    problem = parse_problem({"model": finite, "criterion": {"type": "total"}})
+    solve(problem, {TABLE: Samples(table)}, *learn(problem, {TABLE: Samples(table)}))
     line = {"min": 0, "max": 1}
     plant = {"state": [{"name": "x", "cells": 2, **line}], "action": [{"name": "u", **line}]}
     problem = parse_problem(

@@ -135,13 +135,14 @@ def test_a_log_in_two_dimensions_is_sound_and_warns():
     assert "`unknowns`" in result.certificate.warnings[-1]
 
 
-def test_an_unvisited_pair_is_avoided_named_and_kept_in_the_lower_bound():
+def test_an_unvisited_pair_is_named_and_taken_only_if_its_worst_case_is_better():
     columns = {"x": [0, 1], "u": [0, 0], "next_x": [0, 1], "n": [10**6] * 2}
     problem = log_problem([integer("x", 1)], columns, 0.5, cost="if(u == 1, 0.5, 1) * x")
     problem["model"]["data"]["repeats"] = "n"
     result = verified(problem)
-    decision = result.decisions.decide([{"x": 1}])[0]
-    assert decision.action == {"u": 0} and decision.value.lower <= 0.5
+    safe, worst = result.decisions.decide([{"x": 0}, {"x": 1}])
+    assert safe.action == {"u": 0} and worst.action == {"u": 1}
+    assert worst.value.lower <= 0.5 and worst.value.upper == pytest.approx(1, abs=1e-3)
     assert "never visits 2 of 4" in result.certificate.warnings[0]
     assert "most are (x = 1; u = 1) seen 0 times" in result.certificate.warnings[0]
 

@@ -24,12 +24,14 @@ from wmdp_engine.trusted.rounding import EPSILON, Side, sum_error
 # Shares of the values' size: the first solution's residual, and a correction that is small enough.
 RESIDUAL = 64 * EPSILON
 TIGHT = 4e-10
+# Corrections are taken to stay within the slack of so many steps. The check has the last word.
+LONGEST_RUN = 1e9
 # Where runs are long, the slack is this share of the residual, after so many refinements.
 FINE_SLACK = 1e-6
 REFINEMENTS = 6
 # Where they are too long for floats, states whose values are this near count as one, or the
 # policy is charged this much for each step.
-COARSE = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
+COARSE = (1e-11, 1e-9, 1e-7, 1e-5)
 
 
 def exact_bracket(model: FiniteAbstraction, among: Mask) -> Bracket:
@@ -48,50 +50,54 @@ class _Solver:
 
     def bracket(self) -> Bracket:
         (lower, _), (upper, policy) = (self._tightest(side) for side in Side)
-        estimate = np.where(upper.standing < 0, np.inf, self._solved[Side.UPPER])
+        estimate = np.where(upper.standing < 0, np.inf, self._values[Side.UPPER])
         return Bracket(lower, upper, policy, estimate, self.outline.gaining, lower.standing > 0)
 
     def _tightest(self, side: Side) -> tuple[Proof, Indices]:
         """The first attempt that is tight, or else the best that the check accepts."""
-        best, least = (self.outline.fallbacks[side], self._settled_policy), np.inf
+        inside, policy = self.outline.inside, self._settled_policy
+        fallback = self.outline.fallbacks[side]
+        best, least = None, np.inf
         attempts = self._lower_attempts() if side is Side.LOWER else self._upper_attempts()
-        inside, solved = self.outline.inside, self._solved[side]
-        for proof, policy in attempts if inside.any() else ():
-            among = self.among if side is Side.LOWER else self.model.chosen(policy)
+        for proof, own in attempts if inside.any() else ():
+            among = self.among if side is Side.LOWER else self.model.chosen(own)
             try:
                 bound = proved(self.model, proof, side, among)
             except WitnessError:
                 continue
             if (total := side * bound[inside].sum()) < least:
-                best, least = (proof, policy), total
-            if np.abs(proof.values - solved + proof.fine)[inside].max() <= TIGHT * self._size:
+                best, policy, least = proof, own, total
+            if np.abs(bound - self._values[side])[inside].max() <= TIGHT * self._size:
                 break
-            solved = self._refined[side]
-        if side is Side.UPPER:
-            return best[0]._replace(steps=self._ranks(best[1])), best[1]
-        return best
+        if best is None and side is Side.UPPER:
+            best = fallback._replace(steps=self._ranks(policy))
+        return best or fallback, policy
 
     def _lower_attempts(self) -> Iterator[tuple[Proof, Indices]]:
-        side, outline = Side.LOWER, self.outline
-        yield self._lower(self._merged, self._solved[side], 1.0)
-        values = self._refined[side]
-        yield self._lower(self._merged, values, FINE_SLACK)
-        rows = np.flatnonzero(outline.among & outline.inside[:, None])
-        for share in COARSE:
-            within, near = share * self._size, np.zeros(self.among.shape, bool)
-            near.flat[rows] = excess(self.model, values, side, rows) >= -within
-            merged = self.graph.strong(near, values, within)
-            system = System.of(self.graph, outline.among, outline.inside, outline.drawn, merged)
-            level = np.full(system.size + 1, np.inf)
-            np.minimum.at(level, system.groups, values)
-            yield self._lower(system, np.where(outline.inside, level[system.groups], values), 1.0)
+        """The usual one; then for a policy that can linger almost for ever, and for rare exits."""
+        yield self._lower(self._merged, self._values[Side.LOWER], 1.0)
+        yield self._levelled(COARSE[0])
+        yield self._lower(self._merged, self._refine(Side.LOWER), FINE_SLACK)
+        yield from map(self._levelled, COARSE[1:])
 
     def _upper_attempts(self) -> Iterator[tuple[Proof, Indices]]:
-        yield self._upper(self._solved[Side.UPPER], 8.0)
-        values = self._refined[Side.UPPER]
-        yield self._upper(values, FINE_SLACK)
+        yield self._upper(self._values[Side.UPPER], 8.0)
+        yield self._upper(self._refine(Side.UPPER), FINE_SLACK)
         for share in COARSE:
-            yield self._upper(values, 8.0, share * self._size)
+            yield self._upper(self._values[Side.UPPER], 8.0, share * self._size)
+
+    def _levelled(self, share: float) -> tuple[Proof, Indices]:
+        """Let a rival move freely among states that are this near in value, which only helps it."""
+        outline, values, within = self.outline, self._values[Side.LOWER], share * self._size
+        rows = np.flatnonzero(outline.among & outline.inside[:, None])
+        near = np.zeros(self.among.shape, bool)
+        near.flat[rows] = excess(self.model, values, Side.LOWER, rows) >= -within
+        merged = self.graph.strong(near, values, within)
+        system = System.of(self.graph, outline.among, outline.inside, outline.drawn, merged)
+        level = np.full(system.size + 1, np.inf)
+        np.minimum.at(level, system.groups, values)
+        values = np.where(outline.inside, level[system.groups], values)
+        return self._lower(system, self._refined(system, values, Side.LOWER), FINE_SLACK)
 
     def _lower(self, system: System, values: Vector, share: float) -> tuple[Proof, Indices]:
         """Around a loop whose costs cancel, only their own partial sums differ exactly."""
@@ -113,23 +119,30 @@ class _Solver:
         slack = max(share * self._residual(system, costs), least)
         # From below, the values in a free loop would rise by no more than the slack in a sweep.
         above = 0.0 if self.outline.merged is None else slack * system.size
-        fine, chosen = self._with_slack(system, costs, np.full(system.size, above), slack, True)
-        states, actions = np.divmod(system.rows[chosen], self.graph.actions)
+        fine, rows = self._with_slack(system, costs, np.full(system.size, above), slack, True)
+        states, actions = np.divmod(rows, self.graph.actions)
         policy[states], standing = actions, self.outline.standings[Side.UPPER]
         return proof_of(values, system.spread(fine), self._ranks(policy), standing), policy
 
     def _with_slack(
         self, system: System, costs: Vector, start: Vector, slack: float, timed: bool = False
     ) -> tuple[Vector, Indices]:
-        """The slack must also cover the rounding of the solution itself."""
+        """With each group's row. The slack must also cover the rounding of the solution itself."""
+        if self.outline.potential is None:
+            # A row that is dearer by far than the whole correction plays no part in it.
+            system, kept = system.keeping(
+                costs <= LONGEST_RUN * max(abs(slack), EPSILON * self._size)
+            )
+            costs = costs[kept]
         lost = 8 * sum_error(float(self.model.backups.longest.max()))
         steps = _steps_in(system) if timed else 1.0
         for _ in range(3):
             start, chosen = system.solve(costs + slack * steps, start, abs(slack) / 2)
-            if abs(slack) >= (needed := lost * float(np.abs(start).max())):
+            needed = lost * float(np.abs(start).max())
+            if abs(slack) >= needed or needed > 4 * lost * self._size:
                 break
             slack = np.copysign(2 * needed, slack)
-        return start, chosen
+        return start, system.rows[chosen]
 
     def _costs(self, system: System, values: Vector, side: Side) -> Vector:
         """Q(v) − v until each row leaves its group, rounded to that side."""
@@ -142,8 +155,8 @@ class _Solver:
         return max(float(np.abs(least).max()), EPSILON * self._size / 8)
 
     @cached_property
-    def _solved(self) -> dict[Side, Vector]:
-        """The sides differ only if the costs are uncertain."""
+    def _values(self) -> dict[Side, Vector]:
+        """The best solution so far. The sides differ only if the costs are uncertain."""
         system, outline = self._merged, self.outline
         found = dict.fromkeys(Side, outline.values)
         for side in Side if system.size else ():
@@ -157,25 +170,25 @@ class _Solver:
             found[side] = outline.values + system.spread(solution)
         return found
 
-    @cached_property
-    def _refined(self) -> dict[Side, Vector]:
+    def _refine(self, side: Side) -> Vector:
+        values = self._refined(self._merged, self._values[side], side)
+        self._values.update(dict.fromkeys(Side if self.model.certain else [side], values))
+        return values
+
+    def _refined(self, system: System, values: Vector, side: Side) -> Vector:
         """A small residual can add up over a long run, so solve again for what it leaves."""
-        found, system = dict(self._solved), self._merged
-        for side in Side:
-            for _ in range(REFINEMENTS):
-                costs = self._costs(system, found[side], side)
-                tolerance = FINE_SLACK * self._residual(system, costs)
-                step = system.solve(costs, np.zeros(system.size), tolerance)[0]
-                found[side] = found[side] + system.spread(step)
-                if np.abs(step).max() <= RESIDUAL * self._size:
-                    break
-            if self.model.certain:
-                return dict.fromkeys(Side, found[side])
-        return found
+        for _ in range(REFINEMENTS):
+            costs = self._costs(system, values, side)
+            tolerance = FINE_SLACK * self._residual(system, costs)
+            step = system.solve(costs, np.zeros(system.size), tolerance)[0]
+            values = values + system.spread(step)
+            if np.abs(step).max() <= TIGHT * self._size:
+                break
+        return values
 
     @cached_property
     def _size(self) -> float:
-        sizes = (float(np.abs(values).max()) for values in self._solved.values())
+        sizes = (float(np.abs(values).max()) for values in self._values.values())
         return max(sizes) or float(np.abs(self.model.cost_range).max()) or 1.0
 
     @cached_property

@@ -5,7 +5,7 @@ group, so a rare exit from a group costs no precision. Strong components are swe
 those nearest to the exit first; where that is slow, policy iteration takes over.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,9 +19,15 @@ from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.parallel import compiled
 from wmdp_engine.trusted.rounding import EPSILON
 
-# Sweeps go on while they promise to finish within this many more, as judged over each `STRIDE`.
+# Sweeps go on while they promise to finish within so many more, as judged over each `STRIDE`.
+# Fewer are worth it in a large component whose linear equations are cheap.
 WORTH_SWEEPING = 600
-STRIDE = 24
+WORTH_BESIDE_CHEAP_EQUATIONS = 48
+LARGE = 2000
+STRIDE = 12
+# Equations are cheap if moves stay within so many groups, or if most span this share of them all.
+BANDED = 64
+SCATTERED = 0.1
 MOST_POLICIES = 200
 MOST_IDLE_POLICIES = 8
 
@@ -90,8 +96,10 @@ class System:
         """
         values, chosen = start.copy(), self.first[:-1].astype(np.int64)
         arrays = self.blocks, self.first, self.starts, self.targets, self.chances, costs
-        low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, WORTH_SWEEPING)
-        solvers, best, idle = SparseSolvers(high - low, True), (miss, values, chosen), 0.0
+        banded, scattered = self._layout
+        worth = WORTH_BESIDE_CHEAP_EQUATIONS if banded or scattered else WORTH_SWEEPING
+        low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, worth)
+        solvers, best, idle = SparseSolvers(high - low, True, banded), (miss, values, chosen), 0.0
         for _ in range(MOST_POLICIES):
             if low >= high or idle > MOST_IDLE_POLICIES:
                 break
@@ -104,6 +112,24 @@ class System:
             idle = 0 if miss < best[0] / 2 else idle + (0.1 if improving else 1)
             best = min(best, (miss, values, chosen), key=lambda each: each[0])
         return (values, chosen) if low >= high else best[1:]
+
+    def keeping(self, kept: Mask) -> tuple[Self, Indices]:
+        """With these rows alone, and those of `proper`; and their places here."""
+        kept = kept.copy()
+        kept[self._proper_places] = True
+        at, first = np.flatnonzero(kept), np.append(0, np.cumsum(kept))[self.first]
+        moves = self._matrix[at]
+        fewer = replace(
+            self,
+            first=first.astype(np.uint32),
+            rows=self.rows[at],
+            starts=moves.indptr.astype(np.uint32),
+            targets=moves.indices.astype(np.uint32),
+            chances=moves.data,
+            moving=self.moving[at],
+            exits=self.exits[at],
+        )
+        return fewer, at
 
     def ending(self, chosen: Indices) -> Indices:
         """The policy, changed in the groups from which it never gets to an exit."""
@@ -120,28 +146,32 @@ class System:
         """Move these groups' values to the policy's own, unless floats cannot."""
         rows, here = chosen[part], values[part]
         moves = self._matrix[rows]
-        solver = solvers.of(sparse.eye_array(rows.size, format="csr") - moves[:, part])
+        own = moves if rows.size == self.size else moves[:, part]
         sources = np.repeat(np.arange(rows.size), np.diff(moves.indptr))
+        steps = moves.data * (values[moves.indices] - here[sources])
+        residual = costs[rows] + np.bincount(sources, steps, rows.size) - self.exits[rows] * here
         try:
-            for _ in range(2):
-                steps = moves.data * (values[moves.indices] - here[sources])
-                residual = np.bincount(sources, steps, rows.size) - self.exits[rows] * here
-                here += solver(costs[rows] + residual)
-                if not (np.abs(here) < 1e200).all():
-                    return False
+            here += solvers.of(sparse.eye_array(rows.size, format="csr") - own)(residual)
         except RuntimeError:  # the matrix is singular in floats
             return False
-        return True
+        return bool((np.abs(here) < 1e200).all())
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:
-        parts = self.chances, self.targets.astype(np.int32), self.starts.astype(np.int32)
+        parts = self.chances, self.targets.view(np.int32), self.starts.view(np.int32)
         return sparse.csr_array(parts, shape=(self.rows.size, self.size))
 
     @cached_property
     def _proper_places(self) -> Indices:
-        order = np.argsort(self.rows)
-        return order[np.searchsorted(self.rows, self.proper, sorter=order)]
+        return np.flatnonzero(self.rows == np.repeat(self.proper, np.diff(self.first)))
+
+    @cached_property
+    def _layout(self) -> tuple[bool, bool]:
+        """Whether moves are banded, and whether they are scattered, by a sample of them."""
+        entries = np.arange(0, self.targets.size, 1 + self.targets.size // 1000)
+        sources = np.searchsorted(self.starts[self.first], entries, "right") - 1
+        spans = np.append(np.abs(self.targets[entries] - sources), 0)
+        return bool(spans.max() <= BANDED), bool(np.median(spans) > SCATTERED * self.size)
 
 
 @compiled
@@ -196,16 +226,17 @@ def _sweep(
     worth: int,
 ) -> tuple[int, int, float]:
     """Gauss-Seidel. Gives the range of the groups that did not settle, and their last change."""
-    low, high, miss, one = values.size, 0, 0.0, np.uint32(1)
+    low, high, miss, one = values.size, 0, 0.0, np.uint64(1)
     for block in range(blocks.size - 1):
         begin, end, sweeps, before = blocks[block], blocks[block + 1], 0, np.inf
+        more = WORTH_SWEEPING if worth and end - begin < LARGE else worth
         while True:
             change = size = 0.0
             for group in range(np.uint64(begin), np.uint64(end)):
-                best, pick = np.inf, first[group]
-                for row in range(first[group], first[group + one]):
+                best, pick = np.inf, np.uint64(first[group])
+                for row in range(np.uint64(first[group]), np.uint64(first[group + one])):
                     total = costs[row]
-                    for entry in range(starts[row], starts[row + one]):
+                    for entry in range(np.uint64(starts[row]), np.uint64(starts[row + one])):
                         total += chances[entry] * values[targets[entry]]
                     pick, best = row if total < best else pick, min(best, total)
                 change, size = max(change, abs(best - values[group])), max(size, abs(best))
@@ -214,8 +245,8 @@ def _sweep(
             if change <= enough or end - begin == 1:
                 break
             if sweeps % STRIDE == 0:
-                slow = change * (change / before) ** (worth / STRIDE) > enough
-                if slow or sweeps > 4 * worth:
+                slow = change * (change / before) ** (more / STRIDE) > enough
+                if slow or sweeps > 4 * more:
                     low, high, miss = min(low, begin), end, max(miss, change)
                     break
                 before = change

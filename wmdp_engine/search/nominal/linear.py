@@ -47,8 +47,8 @@ class SparseSolvers:
     which suits a Krylov method. So that goes first, until it fails once.
     """
 
-    def __init__(self, states: int, pinned: bool) -> None:
-        self._pinned, self._krylov = pinned, states > _MOST_STATES_TO_FILL
+    def __init__(self, states: int, pinned: bool, banded: bool = False) -> None:
+        self._pinned, self._krylov = pinned, states > _MOST_STATES_TO_FILL and not banded
 
     def of(self, matrix: sparse.csr_array) -> Solver:
         factors = cache(lambda: splu(matrix.tocsc()))

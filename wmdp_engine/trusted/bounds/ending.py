@@ -134,19 +134,20 @@ def excess(model: Bracketed, v: Vector, side: Side, rows: Indices, paid: bool = 
     Each of three forms is a bound. A loop that costs nothing has no slack for a backup's rounding,
     so the two others are exact where v is constant.
     """
-    motion, here = model.motion(), side * v[rows // model.allowed_somewhere.shape[1]]
+    motion, actions = model.motion(), model.allowed_somewhere.shape[1]
+    free = not paid or isinstance(model.criterion, Eventually)
     over = np.full(rows.size, np.inf)
     if isinstance(motion, FiniteMotion):
         over = motion.rise(v, side, rows, paid)
     if rows.size and not is_known(motion):
         backed = (model.backups if paid else motion).q(v, side, rows)
-        over = np.minimum(over, sum_up(side * backed, -here))
-    free, failing = not paid or isinstance(model.criterion, Eventually), np.flatnonzero(over > 0)
-    if failing.size and (free or side is Side.LOWER):
-        furthest = side * motion.extreme(v, side, rows[failing])
+        over = np.minimum(over, sum_up(side * backed, -side * v[rows // actions]))
+    failing = np.flatnonzero(over > 0) if free or side is Side.LOWER else rows[:0]
+    if (rows := rows[failing]).size:
+        furthest = side * motion.extreme(v, side, rows)
         if not free:
-            furthest = sum_up(furthest, -motion.least_costs[rows[failing]])
-        over[failing] = np.minimum(over[failing], sum_up(furthest, -here[failing]))
+            furthest = sum_up(furthest, -motion.least_costs[rows])
+        over[failing] = np.minimum(over[failing], sum_up(furthest, -side * v[rows // actions]))
     return over
 
 

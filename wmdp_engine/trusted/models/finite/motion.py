@@ -43,25 +43,30 @@ class FiniteMotion:
 
     @cached_property
     def least_costs(self) -> Vector:
-        return -self._costs(Side.LOWER, self._listed(None))
+        return -self._costs[Side.LOWER]
 
     def rise(self, v: Vector, side: Side, rows: Indices, paid: bool = True) -> Vector:
         """At least side·(c + E[v] − v(x)), or that without c; infinite for a row with a radius."""
-        cost = self._costs(side, rows) if paid else np.zeros(rows.size)
-        signed, shares = side * v, sum_error(self.backups.longest[rows] + 1)
-        found = _risen(*self._arrays, signed, rows, self.averaged.size // v.size, cost, shares)
+        costs = self._costs[side] if paid else np.zeros(self.averaged.size)
+        found = _risen(*self._arrays, costs, self._shares, side * v, self._listed(rows))
         if errors := self.backups.errors:
             found[errors.radius[rows] > 0] = np.inf
         return found
 
-    def _costs(self, side: Side, rows: Indices) -> Vector:
+    @cached_property
+    def _costs(self) -> dict[Side, Vector]:
         """At least side·c, and equal to it where c is exact."""
         backups, errors = self.backups, self.backups.errors
-        cost = side * backups.cost[rows]
         if errors is None and not self.averaged.any():
-            return cost
-        lost = self.averaged[rows] * sum_error(backups.longest[rows]) * backups.cost_size[rows]
-        return sum_up(cost, up(lost + (errors.cost + errors.moved_cost)[rows] if errors else lost))
+            return {side: side * backups.cost for side in Side}
+        lost = self.averaged * self._shares * backups.cost_size
+        lost = up(lost + errors.cost + errors.moved_cost if errors else lost)
+        return {side: sum_up(side * backups.cost, lost) for side in Side}
+
+    @cached_property
+    def _shares(self) -> Vector:
+        """What a row's sum can lose. Its cost is one more term."""
+        return np.asarray(sum_error(self.backups.longest + 1))
 
     def _listed(self, rows: Indices | None) -> Indices:
         return np.arange(self.averaged.size) if rows is None else rows.astype(np.int64, copy=False)
@@ -82,10 +87,10 @@ class FiniteMotion:
 
 @compiled
 def _largest(starts: Indices, targets: Indices, v: Vector, rows: Indices) -> Vector:
-    result = np.empty(rows.size)
-    for index, row in enumerate(rows):
-        most = -np.inf
-        for entry in range(starts[row], starts[row + 1]):
+    result, one = np.empty(rows.size), np.uint64(1)
+    for index in range(rows.size):
+        row, most = np.uint64(rows[index]), -np.inf
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + one])):
             most = max(most, v[targets[entry]])
         result[index] = most
     return result
@@ -96,20 +101,20 @@ def _risen(
     starts: Indices,
     targets: Indices,
     chances: Vector,
+    costs: Vector,
+    shares: Vector,
     v: Vector,
     rows: Indices,
-    actions: int,
-    cost: Vector,
-    shares: Vector,
 ) -> Vector:
     """Two floats differ by 0 only if they are equal. SMALLEST_NORMAL covers any underflow."""
-    result = np.empty(rows.size)
-    for index, row in enumerate(rows):
-        here, total, size, level = v[row // actions], cost[index], abs(cost[index]), True
-        for entry in range(starts[row], starts[row + 1]):
+    result, one, actions = np.empty(rows.size), np.uint64(1), np.uint32(costs.size // v.size)
+    for index in range(rows.size):
+        row = np.uint64(rows[index])
+        here, total, size, level = v[np.uint32(row) // actions], costs[row], abs(costs[row]), True
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + one])):
             step = v[targets[entry]] - here
             total += chances[entry] * step
             size += chances[entry] * abs(step)
             level &= step == 0
-        result[index] = total if level else total + (shares[index] * size + SMALLEST_NORMAL)
+        result[index] = total if level else total + (shares[row] * size + SMALLEST_NORMAL)
     return result
