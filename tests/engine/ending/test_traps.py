@@ -196,11 +196,12 @@ def test_total_cost_from_a_log():
     assert "may gain without limit" in refusal(walk_log(10**6, cost="2 * push - 1"))
 
 
-def test_cells_that_the_end_cuts_hold_both_kinds_of_state():
+@pytest.mark.parametrize(("actions", "loss"), [([0.3], 0), ([0, 0.3], 0.3)])
+def test_cells_that_the_end_cuts_hold_both_kinds_of_state(actions, loss):
     model = {
         "type": "dynamics",
         "state": [{"name": "x", "min": 0, "max": 1, "cells": 7}],
-        "action": [{"name": "u", "values": [0, 0.3]}],
+        "action": [{"name": "u", "values": actions}],
         "next": {"x": "x + u"},
         "terminal": "x * x >= 0.6",
         "cost": "u",
@@ -209,5 +210,5 @@ def test_cells_that_the_end_cuts_hold_both_kinds_of_state():
     found, cells = check_ending(built, search(built).witness), built.grid.locate({"x": points})
     truths = 0.3 * np.maximum(np.ceil((0.6**0.5 - points) / 0.3), 0)
     assert (found.lower[cells] <= truths).all() and (truths <= found.upper[cells]).all()
-    # In the cut cell a run costs nothing or one step, and either way the policy loses nothing.
-    assert (found.lower[5], found.upper[5], found.loss[5]) == pytest.approx((0, 0.3, 0), abs=1e-2)
+    # In the cut cell a run costs nothing or one step. With no rival, neither loses anything.
+    assert (found.lower[5], found.upper[5], found.loss[5]) == pytest.approx((0, 0.3, loss), abs=1e-2)

@@ -238,7 +238,7 @@ def _sweep(
                     total = costs[row]
                     for entry in range(np.uint64(starts[row]), np.uint64(starts[row + one])):
                         total += chances[entry] * values[targets[entry]]
-                    pick, best = row if total < best else pick, min(best, total)
+                    pick, best = np.uint64(row) if total < best else pick, min(best, total)
                 change, size = max(change, abs(best - values[group])), max(size, abs(best))
                 values[group], chosen[group] = best, pick
             enough, sweeps = max(tolerance, share * size), sweeps + 1
