@@ -10,6 +10,7 @@ import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.models.abstraction import Backups
+from wmdp_engine.trusted.parallel import compiled
 from wmdp_engine.trusted.rounding import EPSILON, Side
 
 MAX_WORK = 6e9
@@ -46,8 +47,10 @@ def choices_of(mask: Mask) -> Indices:
 class Iteration:
     def __init__(self, operator: Operator) -> None:
         self.operator, self.work, self.sweeps = operator, 0.0, 0
-        self._offered = operator.choices >= 0
-        self._rows, self._places = _distinct(operator.choices[self._offered])
+        offered = operator.choices >= 0
+        self._starts = np.append(0, np.cumsum(offered.sum(axis=1)))
+        self._listed = np.append(operator.choices[offered], -1)
+        self._rows, self._places = _distinct(self._listed[:-1])
         self.budget = MAX_WORK
         self.capped = False
         """Whether the work budget ran out before the change settled."""
@@ -70,20 +73,15 @@ class Iteration:
             if self.work > self.budget:
                 self.capped = True
                 return best
-            share = 0.02 if self._rows.size > 1.5 * np.unique(chosen).size else 0.0
+            share = 0.02 if self._rows.size > 1.5 * _distinct(chosen)[0].size else 0.0
             v = self._evaluate(v, change, chosen, max(enough / 2, share * size), idle)
 
     def image(self, v: Vector) -> tuple[Vector, Indices]:
         """One sweep, and the row that each entry chose."""
         operator, backed = self.operator, self._backed_up(v, self._rows)[self._places]
         largest = operator.side is Side.UPPER and not operator.choosing
-        if backed.size == operator.choices.size:
-            q = backed.reshape(operator.choices.shape)
-        else:
-            q = np.full(operator.choices.shape, -np.inf if largest else np.inf)
-            q[self._offered] = backed
-        picked = np.arange(len(q)), q.argmax(axis=1) if largest else q.argmin(axis=1)
-        return self._finished(q[picked]), operator.choices[picked]
+        best, places = _picked(backed, self._starts, 1.0 if largest else -1.0)
+        return self._finished(best), self._listed[places]
 
     def _evaluate(
         self, v: Vector, change: Vector, chosen: Indices, enough: float, idle: int
@@ -120,6 +118,20 @@ class Iteration:
 
     def _size(self, change: Vector) -> float:
         return float(np.ptp(change) if self.operator.shifts else np.abs(change).max())
+
+
+@compiled
+def _picked(q: Vector, starts: Indices, sign: float) -> tuple[Vector, Indices]:
+    """In each run of q, the entry that is largest times the sign, and its place or else −1."""
+    best, places = np.empty(starts.size - 1), np.empty(starts.size - 1, np.int64)
+    for run in range(best.size):
+        part = q[starts[run] : starts[run + 1]]
+        most, at = -np.inf, 0
+        for index in range(part.size):
+            if sign * part[index] > most:
+                most, at = sign * part[index], index
+        best[run], places[run] = sign * most, starts[run] + at if part.size else -1
+    return best, places
 
 
 def _distinct(rows: Indices) -> tuple[Indices, Indices | slice]:

@@ -211,4 +211,6 @@ def test_cells_that_the_end_cuts_hold_both_kinds_of_state(actions, loss):
     truths = 0.3 * np.maximum(np.ceil((0.6**0.5 - points) / 0.3), 0)
     assert (found.lower[cells] <= truths).all() and (truths <= found.upper[cells]).all()
     # In the cut cell a run costs nothing or one step. With no rival, neither loses anything.
-    assert (found.lower[5], found.upper[5], found.loss[5]) == pytest.approx((0, 0.3, loss), abs=1e-2)
+    assert (found.lower[5], found.upper[5], found.loss[5]) == pytest.approx(
+        (0, 0.3, loss), abs=1e-2
+    )

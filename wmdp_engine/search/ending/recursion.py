@@ -42,9 +42,9 @@ class Recursion:
         self._held = np.full(len(among), np.nan) if held is None else held
         self._backups, self._slack = backups or model.backups, 0.0
         self._closed: Mask | None = None
-        idle = ~np.isnan(self._held) | (model.stops.surely if model.stops else False)
+        self._idle = ~np.isnan(self._held) | (model.stops.surely if model.stops else False)
         first = model.chosen(model.allowed_everywhere.argmax(axis=1))
-        self._among = np.where(idle[:, None], first, among)
+        self._among = np.where(self._idle[:, None], first, among)
         operator = Operator(self, side, choices_of(self._among), 0.0, False, self.finish, choosing)
         self._iteration = Iteration(operator)
         self.call_work = getattr(self._backups, "call_work", 0.0)
@@ -64,7 +64,8 @@ class Recursion:
 
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         assert rows is not None
-        backed = self._backups.q(v, side, rows) + side * self._slack
+        backed = self._backups.q(v, side, rows)
+        backed += side * self._slack
         if self._closed is not None and (at := np.flatnonzero(self._closed[rows])).size:
             backed[at] = side * np.minimum(side * backed[at], side * self._furthest(v, rows[at]))
         return backed
@@ -108,19 +109,23 @@ class Recursion:
             v = side * np.maximum(side * v, side * self.sweep(v, slack))
         return None
 
-    def allow_loops(self, near: Vector | None, within: float = 0.0) -> None:
+    def forbid_loops(self) -> None:
+        self._closed = None
+
+    def allow_loops(self, near: Vector, within: float) -> bool:
         """Let a row go without slack if all that it may lead to is no worse than its own cell.
 
-        Only the rows that come `within` so much of that at the vector `near` are tried.
+        Only the rows that come `within` so much of that at the vector `near` are tried, unless the
+        limit does as much for them. Says whether there are any.
         """
-        self._closed = None
-        if near is not None:
-            rows, closed = np.flatnonzero(self._among), np.zeros(self._among.size, bool)
-            here = near[rows // self._among.shape[1]]
-            backed = self._backups.q(near, self.side, rows)
-            closed[rows] = np.abs(self._furthest(near, rows) - here) <= within
-            closed[rows] &= np.abs(backed - here) <= within
-            self._closed = closed
+        rows, limit = np.flatnonzero(self._among), self.limits[self.side is Side.UPPER]
+        furthest = self._furthest(near, rows)
+        useful = np.flatnonzero(self.side * furthest < self.side * limit)
+        rows, here = rows[useful], near[rows[useful] // self._among.shape[1]]
+        rows = rows[np.abs(furthest[useful] - here) <= within]
+        rows = rows[~self._idle[rows // self._among.shape[1]]]
+        self._closed = np.bincount(rows, minlength=self._among.size) > 0 if rows.size else None
+        return bool(rows.size)
 
     def _furthest(self, v: Vector, rows: Indices) -> Vector:
         motion = self.model.motion()

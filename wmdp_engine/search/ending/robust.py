@@ -17,8 +17,9 @@ from wmdp_engine.trusted.models.abstraction import Bracketed
 from wmdp_engine.trusted.rounding import Side
 
 # As shares of a value's scale. The last leaves room for an auditor whose last bits differ.
-SLACKS = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
-LAST_RESORT = 1e-2
+SLACKS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+# On a grid of a continuous state, a probability is no longer narrowed by amounts this small.
+NEGLIGIBLE = 1e-5
 # A step must end, or get nearer to an end, with this chance under every law.
 LEAST_PROGRESS = 1e-9
 # Stands for the cost of never ending, as a multiple of the dearest cost that is guaranteed.
@@ -35,19 +36,21 @@ class _Bound:
     policy: Indices
     guess: Vector | None = None
     guessed_policy: Indices | None = None
+    looping: bool = True
+    """Whether it may have a free loop, in which a value that is too loose would stay so."""
 
     def tighten(self, slack: float, inside: Vector, scale: float) -> None:
         recursion = self.recursion
         if recursion.spent:
             return
-        if not self.lingers:
+        if not (self.lingers and (self.looping or self.best is None)):
             assert self.best is not None
             self._keep(recursion.approach(self.best, slack)[0], slack)
             return
-        recursion.allow_loops(None)
+        recursion.forbid_loops()
         self.guess = recursion.approach(inside if self.guess is None else self.guess, -slack)[0]
         self.guessed_policy = recursion.policy
-        recursion.allow_loops(self.guess, 1e-2 * scale)
+        self.looping = recursion.allow_loops(self.guess, 1e-2 * scale)
         self._keep(recursion.approach(self.guess, slack)[0], slack)
 
     def _keep(self, v: Vector, slack: float) -> None:
@@ -100,7 +103,7 @@ def _total(model: Bracketed, rivals: Mask, own: Mask, choosing: bool) -> Bracket
         unproved = proof_of(zeros, standing=2 * ranks - 1), proof_of(zeros, standing=zeros - 1)
         return Bracket(*unproved, policy, zeros, zeros > 0, ~ending)
     scale = float(np.abs(model.cost_range).max()) or 1.0
-    high = 5 * (max(model.cost_range[1], 0.0) + 2 * LAST_RESORT * scale) * steps
+    high = 5 * (max(model.cost_range[1], 0.0) + scale / 100) * steps
     ceiling = CEILING * max(float(high.max()), scale) if not ending.all() else np.inf
     inside = np.where(ending, high, ceiling)
     lower, gaining = _lower_total(model, rivals, ranks > 0, inside, ceiling, scale)
@@ -139,6 +142,7 @@ def _narrowed(
     first, second = (upper, lower) if lower.lingers else (lower, upper)
     watched = [cells[finite[cells]] for cells in (model.start_cells, np.arange(finite.size))]
     last = np.full(len(watched), np.inf)
+    enough = NEGLIGIBLE if model.grid.continuous and inside is None else 0.0
     for share in SLACKS:
         assert first.best is not None and upper.best is not None
         slack = max(share * scale, SLACKS[-1] * float(np.abs(upper.best).max()))
@@ -150,7 +154,10 @@ def _narrowed(
         widths = np.array([(upper.best - lower.best)[at].sum() / max(at.size, 1) for at in watched])
         # Two trivial bounds may only mean that the slack is still too dear.
         opened = widths[0] < 0.99 * scale or inside is not None
-        settled = (last - widths <= 0.1 * widths) & (slack <= 1e-3 * widths)
+        # A tenth of the slack is left, and so about a ninth of what the last round gained.
+        settled = (last - widths <= np.maximum(0.2 * widths, 9 * enough)) & (
+            slack <= np.maximum(1e-3 * widths, enough)
+        )
         if opened and (settled | (widths == 0)).all():
             break
         last = widths
