@@ -78,8 +78,10 @@ def _slopes(
         slopes = plant_check.started_slopes(plant, segments, gaps, later)
         if isinstance(slopes, Unavailable):
             return slopes
-        feedbacks.append(np.broadcast_to(found := feedbacks_for(slopes), (2, *found.shape[1:])))
-    return StepSlopesWitness(centres, np.array(offsets), np.array(feedbacks))
+        feedbacks.append(feedbacks_for(slopes))
+    tries = np.arange(max(map(len, feedbacks)))
+    alike = [each[np.minimum(tries, len(each) - 1)] for each in feedbacks]
+    return StepSlopesWitness(centres, np.array(offsets), np.array(alike))
 
 
 def _relaxed_centres(draft: StagedDraft) -> Vector:

@@ -24,7 +24,7 @@ from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.models.whole import staged_plant
 
 # By the number of continuous states: how many steps may each take a whole plant's cells.
-FULL_STEPS = {0: 30, 1: 30, 2: 3, 3: 2, 4: 2}
+FULL_STEPS = {0: 10, 1: 10, 2: 3, 3: 2, 4: 2}
 
 Best = Callable[[int, Surrogate, Vector], Vector]
 """(step, its surrogate, what lies ahead of each post) → the value at each node."""

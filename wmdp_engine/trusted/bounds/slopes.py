@@ -19,7 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Mask, Vector
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.expressions.slopes import along
+from wmdp_engine.trusted.models.plants.layout import parameters
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
 from wmdp_engine.trusted.expressions import Env, Expression, Interval, parse
@@ -147,6 +149,7 @@ class Slopes:
     brackets: list[Interval]
     """Of J*, for each moved state and cell."""
     later: list[Interval] | None
+    choices: Choices
 
     @classmethod
     def start(
@@ -211,6 +214,7 @@ class Slopes:
             candidates,
             brackets,
             later.brackets if later else None,
+            choices,
         )
 
     def narrow(self, feedbacks: Vector) -> None:
@@ -250,6 +254,8 @@ class Slopes:
                     chained(s[index], zip(steps, s[count:], strict=True))
                     for s in (cost, *posts.values())
                 )
+                if k.any():
+                    own, *moves = self._through_kinks(rows, index, k, [own, *moves])
                 found = chained(own, zip(moves, ahead.values(), strict=True))
                 low = np.where(_feasible(-k, room), np.maximum(low, found.lo), low)
                 high = np.where(_feasible(k, room), np.minimum(high, found.hi), high)
@@ -257,6 +263,33 @@ class Slopes:
             low, high = np.minimum(low, high), np.maximum(low, high)
             hull = Interval(np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts))
             self.brackets[index] = where_stopped(hull, self.plant.stops)
+
+    def _through_kinks(
+        self, rows: tuple[Indices, ...], index: int, k: Vector, found: list[Interval]
+    ) -> list[Interval]:
+        """The quotients of c₀ and of each post along a feedback, tightened where they have a kink.
+
+        A policy that holds a stock at its limit moves along the kink, and so does not feel it.
+        """
+        plant, layout, shape = self.plant, self.plant.system.layout, self.segments.shape
+        sources = [(layout.steady_cost, None), *(layout.posts[at][:2] for at in self.posts)]
+        if not (kinked := [at for at, (each, _) in enumerate(sources) if has_kink(each)]):
+            return found
+        env = {
+            name: Interval(
+                *(np.broadcast_to(x, self.choices.shape).reshape(shape)[rows] for x in box)
+            )
+            for name, box in self.choices.env(slice(None)).items()
+        }
+        rates = {action.name: x for action, x in zip(self.segments.ranged, k, strict=True)}
+        for at in kinked:
+            expression, fit = sources[at]
+            exact = along(
+                expression, env | parameters(fit), {self.moved[index].name: None, **rates}
+            )
+            low, high = negated(exact) if plant.maximise and not at else exact
+            found[at] = Interval(np.fmax(found[at].lo, low), np.fmin(found[at].hi, high))
+        return found
 
     def disadvantages(self, policy: Env) -> Vector:
         """Cells × modes: how much dearer the policy's ranges can be than that mode's best."""
@@ -315,6 +348,10 @@ class Slopes:
         # Off the good event a cell may have none left, and any will do.
         plausible[~plausible.reshape(len(plausible), -1).any(axis=1)] = True
         return plausible, saving
+
+
+def has_kink(expression: Expression) -> bool:
+    return any(step.op in ("min", "max", "abs") for step in expression.steps)
 
 
 def _feasible(k: Vector, room: Sequence[tuple[Mask, Mask]]) -> Mask:

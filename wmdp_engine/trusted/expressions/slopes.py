@@ -41,15 +41,42 @@ def gradient(
 ) -> tuple[Interval, list[Interval]]:
     """The value over each closed box, and the difference quotients in each of these names."""
     used = [name for name in names if name in expression.names]
+    value, found = _quotients(expression, env, [{name: None} for name in used])
+    flat, slopes = Interval.point(0.0), dict(zip(used, found, strict=True))
+    return value, [slopes.get(name, flat) for name in names]
+
+
+def along(
+    expression: Expression, env: Mapping[str, Interval], direction: Mapping[str, Vector | None]
+) -> Interval:
+    """The quotients along a line, on which each name moves at its rate, or at 1 for None.
+
+    This is tighter than a sum over the gradient where the rates cancel inside a kink.
+    """
+    return _quotients(expression, env, [direction])[1][0]
+
+
+def _quotients(
+    expression: Expression,
+    env: Mapping[str, Interval],
+    directions: Sequence[Mapping[str, Vector | None]],
+) -> tuple[Interval, list[Interval]]:
+    inputs: dict[str, Sequence[Vector]] = {name: env[name] for name in expression.names}
+    for index, rates in enumerate(directions):
+        inputs |= {f"`{index} {name}": [x] for name, x in rates.items() if x is not None}
 
     def compute(block: dict[str, list[Vector]]) -> list[Vector]:
+        def rate(index: int, name: str) -> Range:
+            if given := block.get(f"`{index} {name}"):
+                return iv.between(given[0], given[0])
+            return _ONE if name in directions[index] else _ZERO
+
         def apply(step: Step, args: list[tuple[Range, list[Range]]]) -> tuple[Range, list[Range]]:
             if step.op == "name":
-                return iv.between(*block[step.value]), [
-                    _ONE if step.value == n else _ZERO for n in used
-                ]
+                rates = [rate(index, step.value) for index in range(len(directions))]
+                return iv.between(*block[step.value]), rates
             value, slopes = enclose_step(step, [arg[0] for arg in args]), []
-            for index in range(len(used)):
+            for index in range(len(directions)):
                 sloped = [_Sloped(each, own[index]) for each, own in args]
                 if all(arg.slope is _ZERO for arg in sloped):
                     slopes.append(_ZERO)
@@ -63,10 +90,9 @@ def gradient(
         ranges = [value, *(_unless(np.isnan(value.lo), each) for each in slopes)]
         return [end for each in ranges for end in (each.lo, each.hi)]
 
-    ends = in_blocks(compute, {name: env[name] for name in expression.names})
+    ends = in_blocks(compute, inputs)
     value, *found = (Interval(*ends[at : at + 2]) for at in range(0, len(ends), 2))
-    flat, slopes = Interval.point(0.0), dict(zip(used, found, strict=True))
-    return value, [slopes.get(name, flat) for name in names]
+    return value, found
 
 
 def _slope_of(op: str, value: Range, args: list[_Sloped]) -> Range:

@@ -66,6 +66,8 @@ class Stage:
 
     def ahead(self, cells: Vector) -> Vector:
         """Cell array → cell array, with no cost: the extreme of H over each image."""
+        if not self.states:
+            return np.broadcast_to(cells, (*self._shape(nodes=False), cells.size))
         reach, boxes = self.landing
         table = reach.maxima(Tree(extended(self.states, cells)))
         return self._expected(lambda places: table[boxes[places]], table, nodes=False)
@@ -81,6 +83,10 @@ class Stage:
         It is the expectation at the nodes, with each bin at one point, plus what that leaves out.
         """
         columns = nodes.shape[-1]
+        if not self.states and columns > 1:
+            # This noise enters the cost alone, so H comes out of the expectation.
+            paid = self.majorant(np.zeros(1), side)
+            return np.asarray(paid + nodes + backup_error(0, np.abs(paid), nodes))
         flat, (points, jumps, cost) = nodes.reshape(-1, columns), self.at_nodes
         slopes = {j: cell_slopes(self.states, nodes, j) for j in self._continuous}
         paid = (cost.hi if side * self.sign > 0 else -cost.lo) + jumps * float(np.ptp(nodes))
