@@ -6,6 +6,7 @@ import numpy as np
 
 from wmdp_engine.choosing.plant_sizes import uncertain
 from wmdp_engine.search.plants import proposing
+from wmdp_engine.search.plants.anchors import anchors_for
 from wmdp_engine.search.plants.proposing import PlantProposal
 from wmdp_engine.search.plants.slopes import feedbacks_for
 from wmdp_engine.search.plants.staged_draft import StagedDraft, shapes_of, supplied_shapes
@@ -33,6 +34,7 @@ def search_plant_horizon(draft: StagedDraft, effort: float) -> list[PlantProposa
         np.concatenate([each.modes for each in greedy]),
         SegmentsWitness(centres, np.array(offsets)),
         _flat(draft.shapes),
+        anchors=anchors_for(draft),
     )
     own = draft.shapes
     if draft.staged.supplied:

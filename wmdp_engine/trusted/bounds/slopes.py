@@ -20,16 +20,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
-from wmdp_engine.trusted.expressions.slopes import along
-from wmdp_engine.trusted.models.plants.layout import parameters
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.errors import ProblemError, Unavailable, WitnessError
 from wmdp_engine.trusted.expressions import Env, Expression, Interval, parse
 from wmdp_engine.trusted.expressions.program import Step
+from wmdp_engine.trusted.expressions.slopes import along
 from wmdp_engine.trusted.models.abstraction import Stops
 from wmdp_engine.trusted.models.pairs import allowed_expression, cost_expression, next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.choices import Choices
+from wmdp_engine.trusted.models.plants.layout import parameters
 from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
 from wmdp_engine.trusted.models.plants.segments import Segments
 from wmdp_engine.trusted.models.plants.stage import Stage

@@ -14,6 +14,7 @@ from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.bounds import plant_check
 from wmdp_engine.trusted.bounds.bracket import best_of
 from wmdp_engine.trusted.bounds.findings import Findings
+from wmdp_engine.trusted.bounds.horizon.anchors import Anchoring, AnchorsWitness
 from wmdp_engine.trusted.bounds.horizon.backward import Ranges, joined
 from wmdp_engine.trusted.bounds.horizon.formulas import Sums
 from wmdp_engine.trusted.bounds.horizon.slopes import StepSlopes, StepSlopesWitness
@@ -35,7 +36,7 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.by_step import final_plant
 from wmdp_engine.trusted.models.plants.choices import Choices, Residuals
 from wmdp_engine.trusted.models.staged import Staged
-from wmdp_engine.trusted.rounding import Side
+from wmdp_engine.trusted.rounding import Side, shifted
 
 
 class ShapesWitness(NamedTuple):
@@ -52,12 +53,14 @@ class PlantHorizonWitness(Arrays):
         "shaped": (ShapesWitness, ("shapes",)),
         "supplied": (ShapesWitness, ("supplied_shapes",)),
         "slopes": (StepSlopesWitness, ("slope_centres", "slope_offsets", "feedbacks")),
+        "anchors": (AnchorsWitness, ("anchors", "anchored_steps")),
     }
 
     segments: SegmentsWitness
     shaped: ShapesWitness
     supplied: ShapesWitness | None = None
     slopes: StepSlopesWitness | None = None
+    anchors: AnchorsWitness | None = None
 
 
 class Relative:
@@ -128,7 +131,8 @@ def check_plant_horizon(model: Staged[Plant], witness: PlantHorizonWitness) -> F
 
 class _Steps:
     def __init__(self, model: Staged[Plant], witness: PlantHorizonWitness) -> None:
-        self.model, self.witness = model, witness
+        self._anchoring = Anchoring(model, witness.anchors)
+        self.model, self.witness = (model := self._anchoring.model), witness
         self.kept: dict[str, list[Vector]] = defaultdict(list)
         self.ranges, self.sums = Ranges(model), Sums(model.final, model.criterion.beta)
         self.slopes = StepSlopes(model, witness.slopes)
@@ -167,12 +171,20 @@ class _Steps:
             self._by_slopes = _added(own.residuals, worse, later)
         self._loss = loss
         ends = [each.residuals.cost_range for each in (low, own)]
-        self.ranges.add(min(end[0] for end in ends), max(end[1] for end in ends), plant.stops)
+        cheapest, dearest = min(end[0] for end in ends), max(end[1] for end in ends)
+        least, most = self._anchoring.add(step)
+        self.ranges.add(
+            float(shifted(cheapest, -least, Side.LOWER)),
+            float(shifted(dearest, most, Side.UPPER)),
+            plant.stops,
+        )
         self.sums.back_up(
             plant.regularity, plant.stops, plant_check.listed_mask(plant, certified.boxes)
         )
-        figures = {"lower": found.values.lo, "upper": found.values.hi, "least": found.least}
-        figures |= {"learned": found.learned[1]} if found.learned else {}
+        lower, upper = map(self._anchoring.restored, found.values, Side)
+        figures = {"lower": lower, "upper": upper, "least": found.least}
+        if found.learned:
+            figures["learned"] = self._anchoring.restored(found.learned[1], Side.UPPER)
         for name, array in (figures | {"bracket": loss, "paired": self._by_slopes}).items():
             self.kept[name].append(array)
         return plant.exported(points)

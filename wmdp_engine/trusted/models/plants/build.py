@@ -120,6 +120,11 @@ class Plant(Frame):
         return stages
 
     @property
+    def noise_stages(self) -> list[Stage]:
+        """Those of the layout's parts, without the stages of `model_error`."""
+        return self.stages[len(self.stages) - len(self.system.layout.parts) :]
+
+    @property
     def sign(self) -> int:
         return -1 if self.maximise else 1
 
@@ -127,9 +132,8 @@ class Plant(Frame):
     def post_axes(self) -> list[Axis]:
         """In the order of the layout's posts."""
         layout, axes = self.system.layout, {axis.name: axis for axis in self.padding.grid.axes}
-        stages = self.stages[len(self.stages) - len(layout.parts) :]
         return [
-            *(axis for stage in stages for axis in stage.posts),
+            *(axis for stage in self.noise_stages for axis in stage.posts),
             *(axes[n] for n in layout.direct),
         ]
 
