@@ -14,6 +14,7 @@ from wmdp_engine.explain.wording import summary
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.horizon.check import HorizonWitness
 from wmdp_engine.trusted.bounds.horizon.plant import PlantHorizonWitness
+from wmdp_engine.trusted.bounds.shaped_total import ShapedEnding
 from wmdp_engine.trusted.bounds.witness import PlantWitness, Witness
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import (
@@ -27,6 +28,8 @@ from wmdp_engine.trusted.documents.certificate import (
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.build import fits_in
+from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.plain import PlainPlant
 from wmdp_engine.trusted.rounding import Side
 
 ENGINE_VERSION = version("wmdp")
@@ -116,12 +119,13 @@ def _with_terms(bound: Bound, solved: Solved) -> Bound:
         terms["cells"] = model.one_step.grid.size
         if isinstance(model, Abstraction) and isinstance(witness, Witness):
             share = grid_share(model, witness, solved.claims.found.policy.table)
-        elif isinstance(witness, PlantWitness | PlantHorizonWitness) and solved.draft:
-            terms["form"] = "shaped" if witness.shaped[0].any() else "plain"
-            terms["refinement"] = solved.refinement
-            terms |= {
-                f"bins[{n}]": b.size for b in solved.draft.plant.system.noise.blocks for n in b.bins
-            }
+        elif isinstance(step := model.one_step, Plant | PlainPlant):
+            shaped = isinstance(witness, ShapedEnding)
+            if isinstance(witness, PlantWitness | PlantHorizonWitness):
+                shaped = bool(witness.shaped[0].any())
+            noise = (step if isinstance(step, Plant) else step.plant).system.noise
+            terms |= {"form": "shaped" if shaped else "plain", "refinement": solved.refinement}
+            terms |= {f"bins[{name}]": b.size for b in noise.blocks for name in b.bins}
         if share is not None:
             terms |= {
                 "grid_part": share * bound.loss_bound,

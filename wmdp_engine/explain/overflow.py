@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wmdp_engine.choosing.acting import actor
 from wmdp_engine.choosing.simulation import simulate
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.trusted.arrays import Columns, Indices
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import Interval, enclose
@@ -36,22 +36,8 @@ def overflow_warnings(problem: Problem, claims: Stated) -> Iterator[str]:
     ]
     if not unspoken:
         return
-    held = {
-        action.name: np.array(
-            [
-                action.names.index(a[action.name]) if action.names else a[action.name]
-                for a in policy.actions
-            ],
-            float,
-        )
-        for action in model.action
-    }
-
-    def act(cells: Indices) -> Columns:
-        return {name: values[policy.table[cells]] for name, values in held.items()}
-
     noise = built.system.noise if isinstance(built, Plant) else built.backups.noise
-    runs = simulate(claims.model, model, noise, fits_in(built), act)
+    runs = simulate(claims.model, model, noise, fits_in(built), actor(model, policy))
     for state in unspoken:
         if (chance := float(runs.weights @ runs.beyond[state.name])) >= WARNED_FROM:
             yield (

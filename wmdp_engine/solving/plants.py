@@ -1,4 +1,4 @@
-"""Solving a plant on ever finer grids, until a target or the work budget ends that."""
+"""Solving a plant by its shaped bracket: from a draft to the grids that the draft suggests."""
 
 from wmdp_engine.choosing.learn import probe_rule, with_grid
 from wmdp_engine.choosing.plant_sizes import dimensions
@@ -9,6 +9,7 @@ from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.search.plants.horizon import search_plant_horizon
 from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.search.plants.witness import search_plant
+from wmdp_engine.solving.refining import until_enough
 from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.criteria import Horizon
 from wmdp_engine.trusted.documents.request import Problem
@@ -18,10 +19,6 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.whole import staged_plant
 
 DRAFT_EFFORT = 0.12
-# The efforts that are tried in turn while a target is not met, by the number of continuous states.
-EFFORTS = {0: (1, 4, 16), 1: (1, 4, 16), 2: (1, 3.5), 3: (1, 3.5), 4: (1, 3.5)}
-# A finer grid that leaves more than this share of the bound no longer matters.
-WORTH_REFINING = 0.85
 # Where each step has its own plant, as many are kept for the check as have this many cells in all.
 KEPT_CELLS = 20_000
 
@@ -33,28 +30,15 @@ def refined(problem: Problem, tables: Tables, first: Plant) -> Solved:
     if dimensions(system.model) > 1 and not declared:
         recipe = draft.next_recipe(problem, tables, DRAFT_EFFORT)
         draft = drafted(learned, tables, build_plant(learned, tables, system, recipe), draft)
-    best, ending = None, "the work budget ended"
-    for effort in EFFORTS[dimensions(system.model)]:
+
+    def solve_at(effort: float, _: Solved | None) -> Solved:
+        nonlocal draft
         plant = build_plant(problem, tables, system, draft.next_recipe(problem, tables, effort))
         probe_rule(problem, plant)
         draft = drafted(problem, tables, plant, draft)
-        found, last = on_grid(draft, effort), best
-        best = found if last is None or found.claims.loss < last.claims.loss else last
-        target = best.claims.target(problem, "certified")
-        if declared:
-            ending = "the cells are the problem's own"
-        elif target is None:
-            ending = "the default work budget ended; a target refines further"
-        elif target != "undecided":
-            ending = f"the target is {target}"
-        elif last and found.claims.loss > WORTH_REFINING * last.claims.loss:
-            ending = "the grid no longer matters"
-        else:
-            continue
-        break
-    assert best is not None
-    best.refinement = ending
-    return best
+        return on_grid(draft, effort)
+
+    return until_enough(problem, dimensions(system.model), declared, solve_at)
 
 
 def on_last_grid(problem: Problem, tables: Tables, first: Plant, last: Solved) -> Solved:

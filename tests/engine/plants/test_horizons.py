@@ -174,3 +174,56 @@ def test_a_fitted_equation_cannot_read_the_step():
     assert "cannot read `step`" in refusal(
         regulator(3, next={"x": "a * x + u + step + w"}, **fitted)
     )
+
+
+def battery(rng, samples, limit, **extra):
+    """Four hours. What is drawn costs the hour's price, and what is fed in earns a fifth of it."""
+    drawn = f"(load[step] + w + {limit})"
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "x", "min": -2, "max": 2, "cells": 100}],
+        "action": [{"name": "u", "min": -1, "max": 1}],
+        "noise": [{"name": "w", "min": -0.5, "max": 0.5}],
+        "constants": {"price": [1, 3, 1, 4], "load": [1, 1.2, -0.2, 1.1]},
+        "next": {"x": f"x + {limit}"},
+        "reward": f"-price[step] * max({drawn}, {drawn} / 5) - 0.1 * u^2",
+        "data": {"columns": {"w": NOISE.rvs(samples, rng).tolist()}},
+    }
+    problem = {"criterion": horizon(4, discount=0.9), "model": model, "start": [{"x": -2}]}
+    return problem | {"sample_advice": False} | extra
+
+
+def battery_values(actions_at):
+    values, w = [0 * POINTS], NOISE.ppf(LEVELS)
+    for step, price, load in ((3, 4, 1.1), (2, 1, -0.2), (1, 3, 1.2), (0, 1, 1)):
+        u, flows = actions_at(step), np.linspace(-1, 1, 801)
+        after, drawn = (POINTS[:, None] + u).clip(-2, 2), load + w + flows[:, None]
+        bill = np.interp(after - POINTS[:, None], flows, np.maximum(drawn, drawn / 5).mean(axis=1))
+        q = price * bill + 0.1 * u**2 + 0.9 * np.interp(after, POINTS, values[0])
+        values.insert(0, q.min(axis=1))
+    return np.array(values[:-1])
+
+
+@pytest.mark.parametrize(
+    ("seed", "samples", "extra"),
+    [(0, 300, {}), (1, 30, {}), (2, 300, {"policy": {"rule": {"u": "if(step == 0, 1, -0.5)"}}})],
+)
+def test_a_battery_loses_far_less_than_its_bill_is_uncertain(seed, samples, extra):
+    problem = battery(np.random.default_rng(seed), samples, "clip(u, -2 - x, 2 - x)", **extra)
+    result = verified(problem)
+    optimum = battery_values(lambda _: ACTIONS)
+    achieved = battery_values(lambda step: taken(result.policy, step))
+    decisions, cells = (
+        result.decisions,
+        [result.policy.locate({"x": x})[0] for x in POINTS.tolist()],
+    )
+    cells = np.array(cells) + 100 * np.arange(4)[:, None]
+    assert (decisions.lower[cells] <= 1e-3 - achieved).all()
+    assert (-optimum <= decisions.upper[cells] + 1e-3).all()
+    assert (achieved - optimum <= decisions.loss_bound[cells] + 1e-3).all()
+    certificate, loss = result.certificate, (achieved - optimum)[0, 0]
+    assert certificate.loss_lower_bound <= loss + 1e-3
+    assert (
+        bound_of(result, "bracket").loss_bound
+        < loss + (certificate.value.upper - certificate.value.lower - loss) / 2
+    )

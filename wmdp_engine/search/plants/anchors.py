@@ -13,7 +13,7 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.staged import model_varies
 from wmdp_engine.trusted.rounding import Side
 
-# An anchor widens the value's own interval a little, so it must leave at most this share of the loss's.
+# An anchor widens the value's own interval a little, so it must cut the loss's to this share.
 WORTHWHILE = 0.6
 
 
@@ -54,7 +54,7 @@ def _width(plant: Plant, posts: list[Vector]) -> float:
     width = 0.0
     for part, stage in zip(plant.system.layout.parts, plant.noise_stages, strict=True):
         if can_anchor(part):
-            spread = sum(stage.majorant(np.zeros(1), side)[..., 0] for side in Side)
+            spread = np.add(*(stage.majorant(np.zeros(1), side)[..., 0] for side in Side))
             own = [posts[plant.post_axes.index(axis)] for axis in stage.posts]
             width += np.quantile(interpolated(stage.posts, spread, own) if own else spread, 0.9)
     return float(width)

@@ -1,5 +1,6 @@
 """Proposing a plant's policy for each step of a horizon, with its shapes and slopes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,17 @@ from wmdp_engine.search.plants.staged_draft import StagedDraft, shapes_of, suppl
 from wmdp_engine.search.plants.surrogate import Surrogate, actions_of
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds import plant_check
+from wmdp_engine.trusted.bounds.horizon.anchors import Anchoring
 from wmdp_engine.trusted.bounds.horizon.plant import PlantHorizonWitness, ShapesWitness
 from wmdp_engine.trusted.bounds.horizon.slopes import StepSlopesWitness, final_slopes
 from wmdp_engine.trusted.bounds.shaped import residuals_of
 from wmdp_engine.trusted.bounds.slopes import slope_segments
 from wmdp_engine.trusted.bounds.witness import SegmentsWitness
+from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.rounding import Side
+
+SAMPLED_STEPS = 4
 
 
 def search_plant_horizon(draft: StagedDraft, effort: float) -> list[PlantProposal]:
@@ -47,7 +52,7 @@ def search_plant_horizon(draft: StagedDraft, effort: float) -> list[PlantProposa
         np.concatenate([proposing.at_centres(grid, shape) for shape in shapes[:-1]])
         for shapes in (own, draft.shapes)
     )
-    share = _grid_share(draft, witness, weights)
+    share = proposing.grid_share(plant, _grid_parts(draft, witness))
     shaped = PlantProposal(witness, estimate, learned_estimate, [], why, share)
     if witness.slopes or not proposing.has_jumps(plant):
         return [shaped]
@@ -99,11 +104,23 @@ def _relaxed_centres(draft: StagedDraft) -> Vector:
     return np.array(centres[::-1])
 
 
-def _grid_share(draft: StagedDraft, witness: PlantHorizonWitness, weights: Vector) -> float:
-    """That of the first step."""
-    plant, greedy, (shape, later) = draft.plant, draft.greedy[0], draft.shapes[:2]
-    segments = plant_check.segments_of(plant, SegmentsWitness(*(x[0] for x in witness.segments)))
-    learned = plant_check.learned_choices(plant, segments, greedy.modes)
-    costs = residuals_of(learned, shape.ravel(), Side.UPPER, later.ravel()).costs
-    actions = actions_of(greedy, plant.actions, draft.surrogate.ranged)
-    return proposing.grid_share(draft.surrogate, (shape, later), actions, costs, weights)
+def _grid_parts(draft: StagedDraft, witness: PlantHorizonWitness) -> Iterator[tuple[float, float]]:
+    """Of a few steps, spread over those that the runs reached."""
+    runs, model = draft.runs, Anchoring(draft.staged, witness.anchors).model
+    times = runs.visited[STEP]
+    for step in np.unique(np.linspace(times.min(), times.max(), SAMPLED_STEPS).astype(int)):
+        plant, greedy, (shape, later) = (
+            model.at(step),
+            draft.greedy[step],
+            draft.shapes[step : step + 2],
+        )
+        cut = SegmentsWitness(*(each[step] for each in witness.segments))
+        learned = plant_check.learned_choices(
+            plant, plant_check.segments_of(plant, cut), greedy.modes
+        )
+        costs = residuals_of(learned, shape.ravel(), Side.UPPER, later.ravel()).costs
+        actions = actions_of(greedy, plant.actions, draft.surrogate.ranged)
+        weights = proposing.cell_weights(
+            plant.grid, runs._replace(weights=runs.weights * (times == step))
+        )
+        yield proposing.grid_part(Surrogate(plant), (shape, later), actions, costs, weights)

@@ -1,6 +1,6 @@
 """The parts of a plant's witness that are found in the same way at any step of any criterion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -109,26 +109,30 @@ def at_centres(grid: Grid, shape: Vector) -> Vector:
     return interpolated(grid.axes, shape, list(grid.centres().values()))
 
 
-def grid_share(
+def grid_part(
     surrogate: Surrogate,
     shapes: tuple[Vector, Vector],
     actions: Columns,
     residuals: Vector,
     weights: Vector,
-) -> float:
-    """How much of the upper residual lies above what the data's part gives at the centres.
+) -> tuple[float, float]:
+    """How far the upper residual lies above what the data's part gives, and above the estimate.
 
     The shapes are those of this step and the next.
     """
     plant, (shape, later) = surrogate.plant, shapes
+    env, here = plant.grid.centres() | actions, at_centres(plant.grid, shape)
+    robust = plant.majorant(surrogate.alive * later, Side.UPPER)
+    grid, whole = (
+        float(weights @ np.nan_to_num(residuals - surrogate.q(each, env) + here))
+        for each in (robust, surrogate.ahead(later))
+    )
+    return grid, whole
+
+
+def grid_share(plant: Plant, parts: Iterable[tuple[float, float]]) -> float:
+    """From the `grid_part` of some steps."""
     if not uncertain(plant.system.model):
         return 1.0
-    if plant.stops:
-        return 0.5
-    env, here = plant.grid.centres() | actions, at_centres(plant.grid, shape)
-    nominal, robust = (
-        surrogate.q(each, env) - here
-        for each in (surrogate.ahead(later), plant.majorant(later, Side.UPPER))
-    )
-    whole, grid = (float(weights @ (residuals - each)) for each in (nominal, robust))
+    grid, whole = np.sum(list(parts), axis=0)
     return float(np.clip(grid / whole, 0, 1)) if whole > 0 else 1.0

@@ -16,6 +16,7 @@ from wmdp_engine.search.plants.proposing import (
     at_nodes,
     cell_weights,
     greedy_cells,
+    grid_part,
     grid_share,
     has_jumps,
     offsets_for,
@@ -102,7 +103,10 @@ class _Searcher:
         share = 0.5
         if shaped.shape.any():
             costs = high.residuals.costs
-            share = grid_share(surrogate, (best.shape, best.shape), actions, costs, self.weights)
+            parts = (
+                grid_part(surrogate, (x, x), actions, costs, self.weights) for x in [best.shape]
+            )
+            share = grid_share(plant, parts)
         return PlantProposal(
             witness,
             self._estimate(solution),
