@@ -18,12 +18,13 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.staged import model_varies
 
 # The most cells at an effort of 1, by the number of continuous states.
-CELLS = {0: 1, 1: 4000, 2: 4e5, 3: 5e5, 4: 5e5}
+CELLS = {0: 1, 1: 1200, 2: 6e5, 3: 6e5, 4: 6e5}
 FEWEST_CELLS = {0: 1, 1: 200, 2: 900, 3: 2000, 4: 4000}
 # A cell takes as long as this many of its rows, for its part in the stages and in the decisions.
-CELL_ROWS = 25
+# With no limit on steps most sweeps read one row of each cell, so there it counts for more.
+CELL_ROWS, ENDLESS_CELL_ROWS = 25, 100
 # Rows of all sweeps together, and how many sweeps a search with no limit on steps counts as.
-WORK, ENDLESS_SWEEPS, TOTAL_SWEEPS = 1e8, 40, 100
+WORK, ENDLESS_SWEEPS, TOTAL_SWEEPS = 1.2e8, 24, 120
 MOST_ROWS = 2 * MAX_PLANT_ROWS
 # With samples the data hold the bound up, and advice solves many times.
 SAMPLED_SHARE = 0.15
@@ -32,7 +33,7 @@ OWN_MODEL_SWEEPS = 4
 # The least and the most points of each range of actions, by the number of ranges.
 POINTS = {0: (1, 1), 1: (9, 201), 2: (7, 41)}
 CELLS_TO_A_POINT = 5
-POSTS_TO_A_CELL, FEWEST_POSTS, STAGE_OUTCOMES = 2.0, 2e4, 3e6
+POSTS_TO_A_CELL, SPARE_POSTS, STAGE_OUTCOMES = 2.0, 2e4, 2e6
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class PlainBudget:
     def free_cells(self) -> float:
         """For the other continuous states together."""
         count, options = dimensions(self.plant.system.model), self._options
-        wanted = min(self._rows / (options + CELL_ROWS), self.effort * CELLS[4])
+        each = options + (CELL_ROWS if self.problem.criterion.steps else ENDLESS_CELL_ROWS)
+        wanted = min(self._rows / each, self.effort * CELLS[4])
         wanted = min(wanted / self._listed_cells, self.effort * CELLS[count])
         wanted = max(wanted, FEWEST_CELLS[count] * min(1, ENDLESS_SWEEPS / self._sweeps) ** 0.5)
         most = min(MOST_ROWS / options, MAX_DECISIONS / (self.problem.criterion.steps or 1))
@@ -82,7 +84,9 @@ class PlainBudget:
             for at, axis in enumerate(plant.post_axes)
             if at not in effects
         )
-        total = max(POSTS_TO_A_CELL * cells, FEWEST_POSTS * min(self.effort, 1) / self._sweeps**0.5)
+        # Where the cells are few, finer posts cost next to nothing.
+        spare = min(SPARE_POSTS / self._sweeps**0.5, max(4.0**count * cells, 1000 * (not count)))
+        total = max(POSTS_TO_A_CELL * cells, spare * min(self.effort, 1))
         if slow := [stage.bins for stage in plant.stages if not stage.has_one_band]:
             total = min(total, self.effort * STAGE_ENTRIES * 5 / self._sweeps / max(slow))
         wanted = dict(zip(effects, shared(total / others, [*effects.values()]), strict=True))
@@ -137,7 +141,7 @@ def shared(cells: float, effects: list[float]) -> list[int]:
     """An axis errs by its effect over its number of cells, and equal errors have the least sum."""
     if not effects:
         return []
-    logs = np.log(np.array(effects) + 0.01 * max(effects) + 1e-300)
+    logs = np.log(np.array(effects) + 0.03 * max(effects) + 1e-300)
     counts = max(cells, 1.0) ** (1 / len(effects)) * np.exp(logs - logs.mean())
     if counts.min() < 2 < counts.max():
         least = int(counts.argmin())

@@ -15,7 +15,9 @@ from wmdp_engine.trusted.models.plants.build import Plant
 # By the number of continuous states: their cells, at an effort of 1, and each noise's bins.
 CELLS = {0: 1, 1: 800, 2: 70_000, 3: 110_000, 4: 130_000}
 BINS = {0: 400, 1: 400, 2: 96, 3: 64, 4: 48}
-JOINT_BINS, BANDED_BINS = 900, 240
+JOINT_BINS = 900
+# For a probability, with at most one continuous state and with more.
+BANDED_BINS = 900, 400
 # With samples the data hold the bound up, and the slopes cost far more for each cell.
 SAMPLED_SHARE = {1: 0.75, 2: 0.18, 3: 0.2, 4: 0.2}
 ROWS, STAGE_ENTRIES, JOINT_STAGE_ENTRIES = 1.6e6, 2e7, 2.5e6
@@ -32,7 +34,7 @@ def uncertain(model: Dynamics) -> bool:
 
 
 def most_bins(model: Dynamics, chance: bool = False) -> int:
-    """For each noise. It does not depend on the cells, so that more of those cost no resolution.
+    """For each noise. More cells never cost it resolution.
 
     A `chance` is backed up by products, whose work does not grow with the bins of a single band.
     """
@@ -44,7 +46,9 @@ def most_bins(model: Dynamics, chance: bool = False) -> int:
     together = max(len(each.names & noise) for each in expressions if each)
     together = together if model.independent_noise else len(noise)
     banded = chance and not any(each.radius or each.given for each in model.noise)
-    most = max(BINS[dimensions(model)], BANDED_BINS * banded)
+    sides = [state.cells or math.inf for state in model.state if state.continuous]
+    useful = min(BANDED_BINS[dimensions(model) > 1], 5 * max(sides, default=math.inf))
+    most = max(BINS[dimensions(model)], useful if banded else 0)
     return int(min(most, max(JOINT_BINS ** (1 / max(together, 1)), 3)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
 from wmdp_engine.choosing.thresholds import with_thresholds
+from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
@@ -39,6 +40,7 @@ MOST_BINS, LEAST_BINS = 200, 8
 NOMINAL_ENTRIES = 1e7
 FIRST_CELLS = {0: 1, 1: 100, 2: 40, 3: 16, 4: 10}
 PLANT_ATOMS = 48
+TAIL_LEVELS = np.geomspace(3e-7, 1e-3, 24)
 RESOLUTION = Resolution(
     few_values=1024,
     tail_reach=4.0,
@@ -76,6 +78,11 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     chance = isinstance(problem.criterion.meaning, Probability)
     samples, most = tables.get(DATA, Samples({})), most_bins(model, chance)
     wanted = {v.name: _wanted_bins(v, g, samples.total) for g in noise_groups(model) for v in g}
+    if chance:
+        # A probability jumps, so its error is of first order in the bins.
+        wanted |= {
+            v.name: most for v in model.noise if v.distribution and v.continuous and not v.radius
+        }
     # Each of a few values keeps its own bin, unless several noises multiply them.
     few = [v.name for v in model.noise if v.values or v.count <= (1024 if len(wanted) == 1 else 64)]
     bins = {name: count if name in few else min(count, most) for name, count in wanted.items()}
@@ -125,7 +132,7 @@ def _dynamics_recipe(
     for group in noise_groups(model):
         first, kind = group[0], kind_of(group, RESOLUTION)
         if kind == "known":
-            cuts[first.name] = KnownLaw.of(first).cuts(wanted[first.name], RESOLUTION).tolist()
+            cuts[first.name] = _cuts(problem, KnownLaw.of(first), wanted[first.name]).tolist()
             continue
         statements.append(statement_of(group))
         if kind == "ranks":
@@ -150,6 +157,15 @@ def _dynamics_recipe(
         ridge=ridge,
         shares=_shares(problem, statements),
     )
+
+
+def _cuts(problem: Problem, law: KnownLaw, count: int) -> Vector:
+    """A probability is often about rare events, so its tails get further cuts."""
+    cuts = law.cuts(count, RESOLUTION)
+    if isinstance(problem.criterion.meaning, Probability) and count >= 4 * TAIL_LEVELS.size:
+        further = law._quantiles(np.append(TAIL_LEVELS, 1 - TAIL_LEVELS))
+        return np.union1d(cuts, further[np.isfinite(further)])
+    return cuts
 
 
 def binning_errors(model: Dynamics, n: int) -> dict[str, float]:

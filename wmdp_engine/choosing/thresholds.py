@@ -1,5 +1,6 @@
 """Moving cell edges onto the values at which a problem's sets, costs and rules change."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -7,8 +8,11 @@ import numpy as np
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.expressions import Interval, gradient
 from wmdp_engine.trusted.models.logs.grids import on_edges
+from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.thresholds import Threshold, thresholds_of
+from wmdp_engine.trusted.space.grid import Axis, Grid
 
 # Past this many on one axis, thresholds would crowd out the cells that the values need.
 MOST_THRESHOLDS = 64
@@ -39,6 +43,36 @@ def with_thresholds(
         else moved(own, thresholds[name], thin)
         for name, own in edges.items()
     }
+
+
+def with_post_thresholds(
+    problem: Problem, plant: Plant, cuts: Mapping[str, list[float]]
+) -> dict[str, list[float]]:
+    """With a cut at each value that a post takes at a threshold of its one continuous state.
+
+    A state that stays just on one side then has posts that do so too.
+    """
+    thresholds, result, model = problem_thresholds(problem), dict(cuts), plant.system.model
+    for number, post in enumerate(plant.system.layout.posts):
+        read = [
+            each for each in (*model.state, *model.action) if each.name in post.expression.names
+        ]
+        states = [each.name for each in read if thresholds.get(each.name)]
+        rest = [each for each in read if each.name not in states[:1]]
+        if str(number) not in cuts or post.fit or not states:
+            continue
+        if math.prod(each.count for each in rest) * len(thresholds[states[0]]) > MOST_THRESHOLDS:
+            continue
+        cases = Grid(tuple(map(Axis.of_variable, rest))).centres()
+        env, found = {name: Interval.point(x) for name, x in cases.items()}, list[Threshold]()
+        for edge, closed in thresholds[states[0]]:
+            at = env | {states[0]: Interval.point(edge)}
+            (low, high), (slope,) = gradient(post.expression, at, states[:1])
+            owned = np.broadcast_to((slope.hi > 0) == closed, high.shape)
+            found += map(Threshold, high[low == high].tolist(), owned[low == high].tolist())
+        own = cuts[str(number)]
+        result[str(number)] = moved(own, [t for t in found if own[0] < t.edge < own[-1]], False)
+    return result
 
 
 def moved(edges: Sequence[float], thresholds: Sequence[Threshold], thin: bool) -> list[float]:

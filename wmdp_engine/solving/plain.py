@@ -31,33 +31,36 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.plain import PlainPlant, plain_view
 from wmdp_engine.trusted.models.plants.plain_steps import staged_plain
 
-# The efforts of the drafts that place the cells, by the number of continuous states.
-DRAFTS = {0: (0.05,), 1: (0.05,), 2: (0.01, 0.08), 3: (0.01, 0.08), 4: (0.01, 0.08)}
+# The efforts of the drafts that place the cells.
+DRAFTS = (0.01, 0.06)
 # Where each step has its own view, as many are kept for the check as have this many cells in all.
 KEPT_CELLS = 10**6
 
 
 def refined_plain(problem: Problem, tables: Tables, first: Plant) -> Solved:
-    model, needs = first.system.model, Needs()
+    model, needs, draft = first.system.model, Needs(), None
     fixed = fixed_edges(model, tables)
     declared = 0 < dimensions(model) == len(fixed)
+    # With no limit on steps, a search takes many sweeps however few the cells are.
+    drafts = DRAFTS if dimensions(model) > 1 and problem.criterion.steps else DRAFTS[-1:]
     # A table, or an earlier policy, fits the final cells alone.
-    drafted = (
-        problem
-        if problem.policy and problem.policy.rule
-        else problem.model_copy(update={"policy": None})
-    )
-    for effort in () if declared else DRAFTS[dimensions(model)]:
+    whole = not problem.policy or problem.policy.rule
+    drafted = problem if whole else problem.model_copy(update={"policy": None})
+    for effort in () if declared else drafts:
         # On coarse cells no action may be allowed throughout, and no run sure to end.
         with suppress(ProblemError):
             plant = build_plant(
                 drafted, tables, first.system, needs.recipe(problem, first, {}, effort)
             )
-            needs = Needs.of(plant, _on_cells(drafted, tables, plant).claims)
+            draft = _on_cells(drafted, tables, plant)
+            needs = Needs.of(plant, draft.claims)
 
     def at(effort: float, last: Solved | None) -> Solved:
         known = needs if last is None else Needs.of(_plant_of(last), last.claims)
         found = on_recipe(problem, tables, first, known.recipe(problem, first, fixed, effort))
+        # Finer cells that are placed otherwise can miss a narrow way that the draft's had found.
+        if draft and drafted is problem and not fixed and draft.claims.loss < found.claims.loss / 2:
+            found = draft
         return replace(found, effort=effort)
 
     best = until_enough(problem, dimensions(model), declared, at)

@@ -23,6 +23,8 @@ RESCALE_WITHIN = 1e-4
 """Probabilities whose sum is this near 1 stand for the law that they are proportional to."""
 STEP = "step"
 """Under a horizon, the name of the number of decisions taken so far."""
+NEGLIGIBLE_TAILS = 2e-6
+"""On plain cells, unbounded tails of noise that weigh less than this may lead to any cell."""
 NORMS = {"l1": 1, "l2": 2, "linf": float("inf")}
 LARGEST_MULTIPLIED_POWER = 2**20
 """Whole exponents up to this size are applied by multiplying, which is exact where it can be."""

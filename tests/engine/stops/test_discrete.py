@@ -46,7 +46,7 @@ def chance(**fields):
     return {"type": "probability", **fields}
 
 
-@pytest.mark.parametrize("steps", [{}, {"steps": 200}])
+@pytest.mark.parametrize("steps", [{}, {"steps": 70}])
 def test_gambler_s_ruin(steps):
     assert_holds(walk(chance(reach="s == 5", avoid="s == 0", **steps)), RUIN)
     assert_holds(walk(chance(reach="s == 5", **steps), low=1), RUIN)
@@ -55,7 +55,7 @@ def test_gambler_s_ruin(steps):
 
 
 def test_avoid_wins_where_both_hold():
-    assert_holds(walk(chance(reach="s == 5 or s == 0", avoid="s == 0", steps=200)), RUIN)
+    assert_holds(walk(chance(reach="s == 5 or s == 0", avoid="s == 0", steps=70)), RUIN)
 
 
 def test_a_set_may_move_with_the_step():

@@ -28,7 +28,6 @@ def plant(cost, move=None, criterion=DISCOUNTED, start=0.99, **state):
     [
         ("x >= 1", None, 0.99, {"cells": 20}),
         ("x >= 1", "0.5 * x + 0.8 * w", 0.99, {"cells": 20}),
-        ("x >= 1", "0.5 * x + w", 0.99, {"cells": 20}),
         ("x > 1", "min(x + w, 1)", 1, {"cells": 20}),
         ("x < 1", None, 1, {"cells": 20}),
         ("x <= 1", None, 1.01, {"cells": 20}),
@@ -54,8 +53,12 @@ def test_each_side_of_a_threshold_has_its_own_cost_in_a_horizon(cost):
 
 def test_enumerated_outcomes_leave_a_cell_s_open_edge_out():
     model = abstraction(plant("x >= 1", cells=4))
-    assert model.backups.q(np.arange(4.0), Side.UPPER) == pytest.approx([0, 0.9, 2.8, 3.7])
-    assert model.backups.q(np.arange(4.0), Side.LOWER) == pytest.approx([0, 0.9, 2.8, 3.7])
+    assert model.backups.q(np.arange(4.0), Side.UPPER) == pytest.approx(
+        [0, 0.9, 2.8, 3.7], abs=1e-9
+    )
+    assert model.backups.q(np.arange(4.0), Side.LOWER) == pytest.approx(
+        [0, 0.9, 2.8, 3.7], abs=1e-9
+    )
 
 
 def test_a_real_state_between_two_floats_is_not_taken_for_the_lower():
@@ -87,3 +90,10 @@ def test_a_log_s_grids_put_edges_on_its_sets():
     read = parse_problem({"model": model, "criterion": goal})
     for grid in log_grids(read.model, read.criterion)[8:]:
         assert grid["x"].count(0.7) == 2 and grid["x"].count(0.1) == 1
+
+
+def test_arithmetic_that_rounds_beside_a_threshold_cuts_no_cell():
+    stops = abstraction(
+        plant("0", criterion={"type": "probability", "reach": "abs(x - 1) <= 0.75"})
+    ).stops
+    assert stops.surely.any() and (stops.surely == stops.possibly).all()

@@ -18,7 +18,7 @@ from wmdp_engine.choosing.learn import with_grid
 from wmdp_engine.choosing.plain_sizes import PlainBudget, shared
 from wmdp_engine.choosing.recipes import Edges
 from wmdp_engine.choosing.simulation import simulate
-from wmdp_engine.choosing.thresholds import with_thresholds
+from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.criteria import Probability
@@ -34,8 +34,11 @@ EVEN_CELLS = 0.3
 # The share of the weight that is spread evenly: the optimum may go where the policy does not.
 EVEN_WEIGHT = 0.1
 STEPS_READ = 4
-# Bounds that are this far apart, as a share of the values' range, say nothing of where cells help.
-USELESS_GAP = 0.6
+# Values that change by less than this share of their range show only the search's own slack.
+FLAT = 2e-3
+# Bounds show where cells help while their gap, as a share of the values' range, is below the first
+# of these, and show nothing from the second on.
+TRUSTED_GAPS = 0.45, 0.75
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,12 @@ class Needs:
         posts = _needs(plant.post_axes, ahead, np.ones(ahead[0].shape, bool), points, runs.weights)
         gaps = (values[len(values) // 2] - values[0]).ravel()[grid.locate(runs.visited)]
         scale = 1.0 if isinstance(plant.criterion, Probability) else np.ptp(values) + 1e-300
-        trust = max(1 - float(runs.weights @ gaps / scale) / USELESS_GAP, 0.0)
-        return cls(
-            {grid.names[at]: each**trust for at, each in states.items()},
-            {at: each**trust for at, each in posts.items()},
+        trust = float(np.interp(runs.weights @ gaps / scale, TRUSTED_GAPS, (1.0, 0.0)))
+        states, posts = (
+            {at: np.sqrt(each / scale + FLAT) ** trust for at, each in needs.items()}
+            for needs in (states, posts)
         )
+        return cls({grid.names[at]: each for at, each in states.items()}, posts)
 
     def recipe(self, problem: Problem, plant: Plant, fixed: Edges, effort: float) -> Recipe:
         """Where nothing is known, the cells are even."""
@@ -94,6 +98,7 @@ class Needs:
                 cells, {at: _effect(posts[at]) for at in posts}
             ).items()
         }
+        cuts = with_post_thresholds(problem, plant, cuts)
         recipe = with_grid(plant.recipe, with_thresholds(problem, edges, fixed), cuts)
         assert recipe.plant is not None
         options = {"points": budget.points, "segments": budget.segments}
@@ -121,7 +126,7 @@ def _needs(
     points: Sequence[Vector],
     weights: Vector,
 ) -> dict[int, Vector]:
-    """The density is taken as a product over the axes. A jump at a set's edge is no error."""
+    """Slope × density, which is a product over the axes. A jump at a set's edge is no error."""
     masses = [_masses(axis, x, weights) for axis, x in zip(axes, points, strict=True)]
     found = {}
     for index, axis in enumerate(axes):
@@ -135,7 +140,7 @@ def _needs(
         widths = np.maximum(places[2:] - places[:-2], 1 / MESH) / 2
         density = (masses[index][:-1] + masses[index][1:]) / 2 / widths
         mesh = np.interp(np.linspace(0, 1, MESH), places[1:-1], rises / widths * density)
-        found[index] = np.sqrt(gaussian_filter1d(mesh, MESH / max(axis.size, 16) / 2) + 1e-12)
+        found[index] = gaussian_filter1d(mesh, MESH / max(axis.size, 16) / 2)
     return found
 
 

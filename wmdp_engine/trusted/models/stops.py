@@ -13,7 +13,7 @@ from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Transitions
 from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.errors import ProblemError, Unavailable
-from wmdp_engine.trusted.expressions import Expression, Interval, bind, enclose
+from wmdp_engine.trusted.expressions import Expression, Interval, bind, enclose, enclose_open
 from wmdp_engine.trusted.models.abstraction import Stops
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.space.padding import Padding
@@ -43,7 +43,9 @@ def stops_of(model: Dynamics | Transitions, objective: Criterion, grid: Grid) ->
     surely, possibly = np.zeros((2, *grid.shape), bool)
     least, most = np.full(grid.shape, np.inf), np.full(grid.shape, -np.inf)
     for condition, payoff in stop_conditions(model, objective):
-        low, high = enclose(condition, grid.floats())
+        # Both hold the cell's floats. Arithmetic on the last of those may round onto a threshold.
+        floats, reals = enclose(condition, grid.floats()), enclose_open(condition, grid.spans())
+        low, high = np.maximum(floats.lo, reals.lo), np.minimum(floats.hi, reals.hi)
         if (undefined := np.isnan(low + high) & ~surely).any():
             raise ProblemError(
                 f"{condition.place} is undefined at {grid.describe(int(undefined.argmax()))}; look "

@@ -88,9 +88,18 @@ def _changes(
         changed = (held(_floats(tried), env) != before).argmax(axis=1, keepdims=True)
         below, above = below + stride * changed, np.take_along_axis(tried, changed, 1)
     below, above, yes = _floats(below), _floats(above), np.ones((), bool)
-    between = enclose_open(comparison, {**env, state.name: Span(below, above, yes, yes)})
-    closed = np.where(before, between.hi == 0, between.lo == 1)
-    for edge, own in zip(np.where(closed, below, above).flat, closed.flat, strict=True):
+
+    def is_all(value: Vector, low: Vector, high: Vector) -> Vector:
+        found = enclose_open(comparison, {**env, state.name: Span(low, high, yes, yes)})
+        return np.asarray((found.lo == value) & (found.hi == value))
+
+    # Rounding may blur a few floats around a round number, at which the real change is exact.
+    digits = 12 - math.ceil(math.log10(max(map(abs, state.span))))
+    neat = np.array([round(x, digits) + 0.0 for x in above.ravel().tolist()])[:, None]
+    exact = is_all(before, neat - 10.0**-digits, neat) & is_all(~before, neat, neat + 10.0**-digits)
+    closed = np.where(exact, held(neat, env) == before, is_all(~before, below, above))
+    edges = np.where(exact, neat, np.where(closed, below, above))
+    for edge, own in zip(edges.flat, closed.flat, strict=True):
         if state.span[0] < edge < state.span[1]:
             yield Threshold(float(edge), bool(own))
 

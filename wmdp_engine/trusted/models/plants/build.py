@@ -270,4 +270,6 @@ def _cut(axis: Axis, cuts: Sequence[float]) -> Axis:
     if not axis.continuous:
         return replace(axis)
     inner = [cut for cut in cuts if axis.low[0] < cut < axis.high[-1]]
-    return Axis.of_edges(axis.name, np.unique([axis.low[0], *inner, axis.high[-1]]))
+    edges, counts = np.unique([axis.low[0], *inner, axis.high[-1]], return_counts=True)
+    twice = (counts > 1) & (np.nextafter(edges, np.inf) < np.append(edges[1:], -np.inf))
+    return Axis.of_edges(axis.name, edges.repeat(1 + twice))

@@ -51,7 +51,9 @@ class PlainBackups:
     def call_work(self) -> float:
         """That of the stages, which is the same for any rows."""
         posts = math.prod(axis.size for axis in self.boxes.axes)
-        return posts * sum(60.0 if s.has_one_band else 10.0 * s.bins for s in self.plant.stages)
+        return 3e6 + posts * sum(
+            60.0 if s.has_one_band else 10.0 * s.bins for s in self.plant.stages
+        )
 
     def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         ahead = self._read(

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.conventions import NEGLIGIBLE_TAILS
 from wmdp_engine.trusted.models.plants.reach import Reach, Tree, extended
 from wmdp_engine.trusted.models.plants.stage import Stage
 from wmdp_engine.trusted.parallel import in_threads
@@ -23,7 +24,7 @@ from wmdp_engine.trusted.uncertainty.bands import Band
 # From this share of entries on, a dense product is the faster.
 DENSE_FROM = 0.1
 # Columns are taken few enough at a time that the hulls' values stay in the processor's cache.
-CHUNK_ENTRIES = 2**17
+CHUNK_ENTRIES = 2**18
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,18 @@ class Product:
     weights: sparse.csr_array | Vector
     """Posts × hulls."""
     terms: int
+    stray: float
+    """The weight of the unbounded tails, if it is so small that they may as well lead anywhere."""
 
     @classmethod
     def of(cls, stage: Stage) -> Self:
-        band, (reach, boxes) = stage.noise.blocks[0].sets[0], stage.landing
+        (block,), (reach, boxes) = stage.noise.blocks, stage.landing
+        band, (bins, *_) = block.sets[0], block.bins.values()
         assert stage.has_one_band and isinstance(band, Band)
+        tails = np.isinf(bins.lo[band.first]) | np.isinf(bins.hi[band.last])
+        tails &= band.weights[tails].sum() < NEGLIGIBLE_TAILS
+        stray = float(band.weights[tails].sum())
+        band = Band(band.first[~tails], band.last[~tails], band.weights[~tails])
         windows, boxes = Windows(band.first, band.last), boxes.reshape(stage.bins, -1)
         count = boxes.shape[1]
         first, last = np.empty((2, len(reach.axes), band.weights.size * count), np.int32)
@@ -49,7 +57,7 @@ class Product:
         weights = sparse.csr_array(entries, shape=(count, hulls.first.shape[1]))
         dense = weights.nnz > DENSE_FROM * count * hulls.first.shape[1]
         terms = int(np.diff(weights.indptr).max())
-        return cls(stage, hulls, weights.toarray() if dense else weights, terms)
+        return cls(stage, hulls, weights.toarray() if dense else weights, terms + 1, stray)
 
     def ahead(self, cells: Vector) -> Vector:
         result = np.empty((self.weights.shape[0], cells.shape[-1]))
@@ -62,8 +70,9 @@ class Product:
             some = np.ascontiguousarray(
                 extended(self.stage.states, cells[..., start : start + width])
             )
+            anywhere = some.max(axis=tuple(range(some.ndim - 1)))
             table = self._line.maxima(some) if self._line else self.hulls.maxima(Tree(some))
-            result[:, start : start + width] = self.weights @ table + lost
+            result[:, start : start + width] = self.weights @ table + (self.stray * anywhere + lost)
 
         in_threads(fill, range(0, cells.shape[-1], width))
         return result.reshape(*(axis.size for axis in self.stage.posts), -1)

@@ -165,7 +165,8 @@ class Reach:
     def largest(self, cells: Vector) -> Vector:
         """Of a cell array with no columns. Small boxes are read faster without a tree."""
         whole = extended(self.axes, cells[..., None])
-        if self._mean_volume > 12 * 2.5 ** len(self.axes) or np.isnan(cells).any():
+        count = len(self.axes)
+        if count < 2 or self._mean_volume > 12 * 2.5**count or np.isnan(cells).any():
             return self.maxima(Tree(whole))[:, 0]
         sizes = np.array(whole.shape[:-1], np.int64)
         return _scanned(np.ascontiguousarray(whole).ravel(), sizes, self.first, self.last)
@@ -271,19 +272,23 @@ def _centre(axis: Axis, low: Vector, high: Vector) -> tuple[Vector, Vector]:
 
 @compiled
 def _scanned(cells: Vector, sizes: Indices, first: Indices, last: Indices) -> Vector:
-    """Each box is some lines along the last axis, which `at` counts through."""
-    inner, result = sizes.size - 1, np.empty(first.shape[1])
+    """Each box is some rectangles on the last two axes, which `at` counts through."""
+    outer, width, result = sizes.size - 2, sizes[-1], np.empty(first.shape[1])
     at, strides = np.zeros(sizes.size, np.int64), np.ones(sizes.size, np.int64)
-    for axis in range(inner - 1, -1, -1):
+    for axis in range(outer, -1, -1):
         strides[axis] = strides[axis + 1] * sizes[axis + 1]
+    tops, bottoms, lefts, rights = first[outer], last[outer], first[outer + 1], last[outer + 1]
     for box in range(result.size):
-        start, length, best = 0, last[inner, box] - first[inner, box] + 1, -np.inf
-        for axis in range(inner + 1):
+        start, best = lefts[box], -np.inf
+        length = np.uint64(rights[box] - lefts[box] + 1)
+        for axis in range(outer):
             start += first[axis, box] * strides[axis]
         while True:
-            for entry in range(np.uint64(start), np.uint64(start + length)):
-                best = max(best, cells[entry])
-            axis = inner - 1
+            for line in range(tops[box], bottoms[box] + 1):
+                begin = np.uint64(start + line * width)
+                for entry in range(length):
+                    best = max(best, cells[begin + entry])
+            axis = outer - 1
             while axis >= 0 and at[axis] == last[axis, box] - first[axis, box]:
                 start -= at[axis] * strides[axis]
                 at[axis] = 0
