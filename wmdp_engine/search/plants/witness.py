@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from wmdp_engine.search.plants.quick import QuickPlant, QuickResiduals
 from wmdp_engine.search.plants.slopes import feedbacks_for, narrowed
 from wmdp_engine.search.plants.surrogate import Solution, actions_of
 from wmdp_engine.search.witness import CUT_SHORT
-from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.bounds import plant_check
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness
 from wmdp_engine.trusted.bounds.shaped import (
@@ -42,8 +43,7 @@ from wmdp_engine.trusted.bounds.witness import PlantWitness, RivalsWitness, Segm
 from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.errors import Unavailable
-from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.abstraction import Backups, Regularity, Stops
+from wmdp_engine.trusted.models.abstraction import Regularity, Stops
 from wmdp_engine.trusted.models.plants.choices import Choices, Residuals
 from wmdp_engine.trusted.rounding import Side
 
@@ -136,10 +136,13 @@ class _Searcher:
     def _settled(
         self, residuals: Residuals, side: Side, among: Mask, stops: Stops | None, tolerance: float
     ) -> Vector:
-        backups: Backups = QuickResiduals(self.quick, residuals)
-        if stops:
-            backups, among = _Stopped(backups, stops, among.shape[1]), among | stops.surely[:, None]
-        operator = Operator(backups, side, choices_of(among), self.criterion.beta, stops is None)
+        backups, finish = (
+            QuickResiduals(self.quick, residuals),
+            stops and partial(stops.applied, side=side),
+        )
+        operator = Operator(
+            backups, side, choices_of(among), self.criterion.beta, not stops, finish
+        )
         iteration = Iteration(operator)
         found = iteration.settle(np.zeros(len(among)), lambda *_: tolerance)
         self.warnings += [CUT_SHORT] * iteration.capped
@@ -225,22 +228,3 @@ class _Searcher:
     def _estimate(self, solution: Solution) -> Vector:
         relative = at_centres(self.plant.grid, solution.shape)
         return np.asarray(solution.level + self.criterion.ranks_states * relative)
-
-
-@dataclass(frozen=True)
-class _Stopped:
-    """Backups that give a cell's payoff where a run stops."""
-
-    going_on: Backups
-    stops: Stops
-    options: int
-
-    @property
-    def row_work(self) -> float:
-        return self.going_on.row_work
-
-    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
-        cells = (np.arange(v.size * self.options) if rows is None else rows) // self.options
-        surely, possibly, (low, high) = self.stops
-        stops = Stops(surely[cells], possibly[cells], Interval(low[cells], high[cells]))
-        return stops.applied(self.going_on.q(v, side, rows), side)
