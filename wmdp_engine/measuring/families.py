@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from wmdp_engine.measuring.gauges import Posts, about, actions_in, priced, stated_end
+from wmdp_engine.measuring.gauges import Posts, about, actions_in, keeping, priced, stated_end
 from wmdp_engine.search.evaluation import (
     evaluator,
     final_estimate,
@@ -17,7 +18,6 @@ from wmdp_engine.search.fixed_point import CALL_WORK
 from wmdp_engine.search.limits import Effort, Trial
 from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.search.plants.surrogate import actions_of
-from wmdp_engine.solving import KEPT_OUTCOMES
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.bounds.bracket import backed_up
 from wmdp_engine.trusted.bounds.evaluation import policy_end
@@ -44,7 +44,7 @@ class Policies(ABC):
     """`case` has no supplied policy, and `model` has its own cost."""
 
     def __init__(self, case: Case, model: Frame, posts: Posts | None) -> None:
-        self.case, self.model, self.posts = case, model, posts
+        self.case, self.model, self.posts = case, keeping(model), posts
         self.names = limited(case.problem)
         self.measures = [case.problem.measures[name] for name in self.names]
         self.sides = [Side(measure.sign) for measure in self.measures]
@@ -73,6 +73,9 @@ class Policies(ABC):
     @property
     @abstractmethod
     def effort(self) -> Effort: ...
+
+    def moves(self) -> list[tuple[Any, ...]]:
+        return []
 
     def named(self, multipliers: Vector) -> dict[str, float]:
         return dict(zip(self.names, map(float, multipliers), strict=True))
@@ -116,6 +119,16 @@ class _Listed(Policies):
 
     def policy_of(self, points: Vector) -> Policy:
         return self.model.grid.policy(self.model.actions, points[:, 0])
+
+    def moves(self) -> list[tuple[Any, ...]]:
+        model = self.model
+        if model.grid.size * (model.actions.size - 1) > self.effort.switches / 2:
+            return []
+        steps = (
+            map(model.at, range(model.criterion.steps)) if isinstance(model, Staged) else [model]
+        )
+        allowed = [each.allowed_everywhere for each in steps if isinstance(each, Bracketed)]
+        return list(zip(*np.nonzero(np.concatenate(allowed)), strict=True))
 
     @cached_property
     def effort(self) -> Effort:
@@ -161,10 +174,6 @@ class _OnCells(_Listed):
 
 
 class _ByStep(_Listed):
-    def __init__(self, case: Case, model: Frame, posts: Posts | None) -> None:
-        super().__init__(case, model, posts)
-        self.model, *self.gauges = map(_keeping, (model, *self.gauges))
-
     def following(self, model: Frame, points: Vector) -> Frame:
         assert isinstance(model, Staged)
         tables = points.reshape(model.criterion.steps, -1)
@@ -196,13 +205,6 @@ class _ByStep(_Listed):
             later = [stopped_estimate(own, q[np.arange(table.size), table]) for q in backed]
             tables.append(table)
         return np.concatenate(tables[::-1]).astype(np.int64)[:, None]
-
-
-def _keeping(model: Frame) -> Frame:
-    """The search passes over the steps many times, so their models are kept if they fit."""
-    assert isinstance(model, Staged)
-    size = model.first.allowed_somewhere.size * model.first.backups.row_work
-    return replace(model, at=lru_cache(max(1, int(KEPT_OUTCOMES // (size + 1))))(model.at))
 
 
 class OnPlant(Policies):

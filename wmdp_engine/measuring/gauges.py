@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from wmdp_engine.choosing.edges import graded_edges
 from wmdp_engine.choosing.plant_sizes import Budget
 from wmdp_engine.choosing.simulation import Runs, simulate
 from wmdp_engine.search.evaluation import evaluator
+from wmdp_engine.solving import KEPT_OUTCOMES
 from wmdp_engine.trusted.arrays import Columns, Vector
 from wmdp_engine.trusted.bounds.evaluation import End, policy_end
 from wmdp_engine.trusted.bounds.limits import per_step, step_range, step_weights
@@ -23,6 +25,7 @@ from wmdp_engine.trusted.models.abstraction import Bracketed, Frame
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.priced import Case, Weights
 from wmdp_engine.trusted.models.repriced import place_of
+from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.rounding import Side
 
 
@@ -84,7 +87,7 @@ def priced(
 ) -> tuple[Frame, PlantRecipe | None]:
     """`Case.priced`, and for a plant the posts that were chosen for that cost."""
     if case.recipe.plant is None or posts is None:
-        return case.priced(weights, own), None
+        return keeping(case.priced(weights, own)), None
     bare = case.recipe.plant.model_copy(
         update={"posts": {}, "formulas": False, "relaxed": own and case.recipe.plant.relaxed}
     )
@@ -92,6 +95,15 @@ def priced(
     assert isinstance(model, Plant)
     chosen = bare.model_copy(update={"posts": posts.cuts(model)})
     return replace(model, recipe=case.on(chosen).recipe), chosen
+
+
+def keeping(model: Frame) -> Frame:
+    """There are many passes over a horizon's steps, so their models are kept if they fit."""
+    if not isinstance(model, Staged):
+        return model
+    size = model.first.allowed_somewhere.size * model.first.backups.row_work
+    kept = lru_cache(max(1, int(KEPT_OUTCOMES // (size + 1))))
+    return replace(model, at=kept(model.at), supplied=model.supplied and kept(model.supplied))
 
 
 @contextmanager

@@ -7,12 +7,12 @@ share out the cells, and single cells switch while that is cheaper and still mee
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import linprog, milp
 
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 
 # Until a mixture meets the limits, a limit's unit is priced at these multiples of the cost's.
 FORCES = (3.0, 100.0, 1e4, 1e7)
@@ -51,6 +51,9 @@ class Family(Protocol):
         """A good policy for the cost plus these multiples of the measures."""
 
     def tried(self, points: Vector) -> Trial: ...
+
+    def moves(self) -> list[tuple[Any, ...]]:
+        """Each cell with each action that it allows, if there are few enough to try them all."""
 
 
 class Choice(NamedTuple):
@@ -177,13 +180,40 @@ class _Search:
             points = policies[0].copy()
             points[cells] = policies[np.searchsorted(shares.cumsum()[:-1], draws), cells]
             low, high = (low, middle) if self._tried(points).met else (middle, high)
+        moves = {(cell, *action) for cell in cells[:most] for action in policies[:, cell]}
+        if len(moves) <= 3 * self.effort.switches:
+            self._switch(sorted(moves | set(self.family.moves())), most)
+
+    def _switch(self, moves: list[tuple[Any, ...]], most: int) -> None:
+        """Tries each move alone, and then those that would be best together if they added up."""
         best = None
-        while cells.size <= 2 * self.effort.switches and best is not self._best():
+        while best is not self._best():
             best = self._best()
-            for cell in cells:
-                for action in np.unique(policies[:, cell], axis=0):
-                    if len(self.known) >= most:
-                        return
-                    points = self._best().points.copy()
-                    points[cell] = action
-                    self._tried(points)
+            open_moves = [move for move in moves if tuple(best.points[move[0]]) != move[1:]]
+            open_moves = open_moves[: max(most - len(self.known), 0)]
+            singles = [self._tried(_moved(best.points, [move])) for move in open_moves]
+            for count in (len(singles), 3, 2) if len(singles) > 1 else ():
+                chosen = self._packed(best, singles, [move[0] for move in open_moves], count)
+                self._tried(_moved(best.points, [open_moves[at] for at in chosen]))
+
+    def _packed(self, base: Trial, singles: list[Trial], cells: list[int], count: int) -> Indices:
+        """A knapsack of at most `count` moves, with one for a cell at most."""
+        costs = np.array([each.cost - base.cost for each in singles])
+        excess = np.array([(each.excess - base.excess) / self.units for each in singles]).T
+        rows = np.vstack([excess, np.unique(cells)[:, None] == cells, np.ones(len(cells))])
+        room = np.concatenate([-base.excess / self.units, np.ones(len(set(cells))), [count]])
+        found = milp(
+            costs / (np.abs(costs).max() or 1.0),
+            integrality=1,
+            bounds=(0, 1),
+            constraints=(rows, -np.inf, room),
+            options={"node_limit": 200},
+        )
+        return np.flatnonzero([] if found.x is None else found.x > 0.5)
+
+
+def _moved(points: Vector, moves: list[tuple[Any, ...]]) -> Vector:
+    points = points.copy()
+    for cell, *action in moves:
+        points[cell] = action
+    return points

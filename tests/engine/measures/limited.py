@@ -227,3 +227,23 @@ def tiny(rng, kind, criterion, limits=1, rows=10**5):
         limit = (side * means).max() + rng.uniform(-0.1, 0.2) * (np.ptp(payoffs[name]) or 1.0)
         measures[name]["at_most" if side > 0 else "at_least"] = float(side * limit)
     return found
+
+
+def coin(n, limit):
+    """One state. Paying u = 0, 1 or 2 makes a step fail with probability 0.5, 0.3 or 0.1."""
+    counts = [n // 10, n // 5, n // 5, n // 2]
+    model = {
+        "type": "dynamics",
+        "state": [integer("x", 0)],
+        "action": [integer("u", 2)],
+        "noise": [integer("w", 3)],
+        "cost": "u",
+        "data": {"columns": {"w": [0, 1, 2, 3], "n": counts}, "repeats": "n"},
+    }
+    measures = {"fails": {"of": "w + u <= 2", "at_most": limit}}
+    return {
+        "criterion": CRITERIA["average"],
+        "model": model,
+        "measures": measures,
+        "sample_advice": False,
+    }
