@@ -1,7 +1,7 @@
 """Proposing the vectors that bound a supplied policy's own cost. No optimum is sought."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +16,7 @@ from wmdp_engine.trusted.bounds.evaluation import policy_end
 from wmdp_engine.trusted.bounds.horizon.backward import ended, joined
 from wmdp_engine.trusted.bounds.plant_check import supplied_choices
 from wmdp_engine.trusted.criteria import Average, Endless
-from wmdp_engine.trusted.expressions import Interval
-from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame, Stops
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.staged import Staged
@@ -91,7 +90,8 @@ class _OnCells(Evaluator):
             low, high = (model.backups.q(v, each, self._rows) for each in Side)
             enough = TOLERANCE * float(np.mean(high - low))
             choices, beta = choices_of(model.supplied.mask), model.criterion.beta
-            operator = Operator(_Stopping(model), side, choices, beta, model.stops is None)
+            finish = model.stops and partial(model.stops.applied, side=side)
+            operator = Operator(model.backups, side, choices, beta, not finish, finish)
             v = Iteration(operator).settle(v, lambda *_: enough)
         return {side.name.lower(): v}
 
@@ -105,25 +105,6 @@ class _OnCells(Evaluator):
         nominal, rows = self.model.nominal, self._rows
         following = FiniteModel(nominal.transitions[rows], nominal.costs.ravel()[rows, None])
         return nominal_optimum(self.model, following)
-
-
-@dataclass(frozen=True)
-class _Stopping:
-    """A model's backups, with what its stops pay."""
-
-    model: Bracketed
-
-    @property
-    def row_work(self) -> float:
-        return self.model.backups.row_work
-
-    def q(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
-        q, stops = self.model.backups.q(v, side, rows), self.model.stops
-        if stops is None:
-            return q
-        at = (np.arange(q.size) if rows is None else rows) // self.model.actions.size
-        payoff = Interval(stops.payoff.lo[at], stops.payoff.hi[at])
-        return Stops(stops.surely[at], stops.possibly[at], payoff).applied(q, side)
 
 
 @dataclass
