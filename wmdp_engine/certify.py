@@ -7,7 +7,7 @@ from typing import Any
 from wmdp_engine.choosing.learn import learn
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
-from wmdp_engine.explain.attribution import pair_importance
+from wmdp_engine.explain.attribution import log_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
 from wmdp_engine.explain.overflow import overflow_warnings
 from wmdp_engine.explain.stated import Stated
@@ -22,14 +22,12 @@ from wmdp_engine.planning.guarantee import plan
 from wmdp_engine.planning.pilot import advise
 from wmdp_engine.preflight import preflight
 from wmdp_engine.solving import solve, solve_again
-from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.documents.archive import PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.warming import warm_up
 
@@ -90,9 +88,7 @@ def certify(
     certificate = certificate_of(problem, solved, assumptions, inputs.uses, files)
     if outcome:
         tell(certificate, outcome)
-    importance = None
-    if isinstance(model, LogAbstraction) and isinstance(witness, Witness):
-        importance = pair_importance(model, witness, found.policy.table)
+    importance = log_importance(claims, witness)
     certificate.warnings = [
         *overflow_warnings(problem, claims),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),

@@ -30,10 +30,6 @@ def log_importance(claims: Claims, witness: Arrays) -> Vector | None:
     return _importance(model, lower, upper, found.policy.table[: model.grid.size])
 
 
-def pair_importance(model: Abstraction, witness: Witness, table: Indices) -> Vector:
-    return _importance(model, *witness.bracket, table)
-
-
 def _importance(model: Abstraction, lower: Vector, upper: Vector, table: Indices) -> Vector:
     """For each row, the width of its backup times how often either side of the bracket takes it."""
     optimistic = backed_up(model.backups, lower, Side.LOWER, model.allowed_somewhere)

@@ -11,7 +11,7 @@ import numpy as np
 from wmdp_engine.choosing.learn import learn
 from wmdp_engine.measuring.families import policies_of
 from wmdp_engine.measuring.gauges import read_measure
-from wmdp_engine.measuring.pipeline import Outcome
+from wmdp_engine.measuring.pipeline import Outcome, spread_of
 from wmdp_engine.planning.pilot import MOST_SAMPLES
 from wmdp_engine.planning.resampling import Population
 from wmdp_engine.trusted.arrays import Vector
@@ -99,7 +99,7 @@ class _Forecast:
         plenty = plenty.following(None)
         family = policies_of(plenty, plenty.priced({}, own=True), None, None)
         trial = family.tried(outcome.choice.trial.points)
-        unit, units = family.units(trial)
+        unit, units = family.units(trial, spread_of(outcome.solved.claims))
         points = family.best(1e4 * unit * (outcome.choice.trial.excess > 0) / units)
         return outcome.certified.following(family.policy_of(points))
 

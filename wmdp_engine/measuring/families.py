@@ -1,13 +1,23 @@
 """The policies of each kind of model, as the search under limits sees them."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from wmdp_engine.measuring.gauges import Posts, about, actions_in, keeping, priced, stated_end
+from wmdp_engine.choosing.plant_sizes import uncertain
+from wmdp_engine.measuring.gauges import (
+    Posts,
+    about,
+    actions_in,
+    draft_of,
+    keeping,
+    priced,
+    stated_end,
+)
 from wmdp_engine.search.evaluation import (
     evaluator,
     final_estimate,
@@ -17,27 +27,30 @@ from wmdp_engine.search.evaluation import (
 from wmdp_engine.search.fixed_point import CALL_WORK
 from wmdp_engine.search.limits import Effort, Trial
 from wmdp_engine.search.plants.grids import Draft
+from wmdp_engine.search.plants.proposing import greedy_cells
+from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.search.plants.surrogate import actions_of
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.bounds.bracket import backed_up
 from wmdp_engine.trusted.bounds.evaluation import policy_end
 from wmdp_engine.trusted.bounds.limits import step_weights, weights_of
 from wmdp_engine.trusted.bounds.measures import limited
+from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame, Supplied
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
-from wmdp_engine.trusted.models.pairs import pair_env
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.supplied import Deployed
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.rounding import Side
-from wmdp_engine.trusted.space.grid import Grid
 
 # Budgets in the unit of `fixed_point`, and the sweeps of a typical evaluation.
 ROUNDING_WORK, RELAXING_WORK, SWEEPS = 4e9, 1e9, 60
+# With more cells than this over all its steps, a plant gets fewer tries.
+SMALL_PLANT = 8000
 
 
 class Policies(ABC):
@@ -80,10 +93,8 @@ class Policies(ABC):
     def named(self, multipliers: Vector) -> dict[str, float]:
         return dict(zip(self.names, map(float, multipliers), strict=True))
 
-    def units(self, free: Trial) -> tuple[float, Vector]:
-        """Typical sizes of the cost and of each measure."""
-        first = self.model.one_step
-        spread = float(np.ptp(first.cost_range)) if isinstance(first, Bracketed) else 0.0
+    def units(self, free: Trial, spread: float) -> tuple[float, Vector]:
+        """Typical sizes of the cost, whose range is this wide, and of each measure."""
         sizes = np.maximum(np.abs(free.excess), np.abs(self.limits))
         return max(abs(free.cost), 0.01 * spread) or 1.0, np.where(sizes > 0, sizes, 1.0)
 
@@ -106,7 +117,7 @@ class Policies(ABC):
 
 
 def policies_of(case: Case, model: Frame, posts: Posts | None, draft: Draft | None) -> Policies:
-    if isinstance(model, Plant):
+    if draft is not None:
         return OnPlant(case, model, posts, draft)
     return (_ByStep if isinstance(model, Staged) else _OnCells)(case, model, posts)
 
@@ -210,38 +221,57 @@ class _ByStep(_Listed):
 class OnPlant(Policies):
     """A policy is the value of each action variable in each cell."""
 
-    model: Plant
-
-    def __init__(self, case: Case, model: Plant, posts: Posts | None, draft: Draft | None) -> None:
+    def __init__(self, case: Case, model: Frame, posts: Posts | None, draft: Draft) -> None:
         super().__init__(case, model, posts)
         self.draft = draft
         """The solution at the last multipliers."""
-        self._actions = [action.name for action in model.system.model.action]
+        assert isinstance(model.one_step, Plant)
+        self._plant = model.one_step
+        self._actions = [action.name for action in self._plant.system.model.action]
 
     @property
     def effort(self) -> Effort:
-        prices, switches, relaxations = (8, 8, 4) if self.model.grid.size <= 5000 else (4, 3, 2)
-        return Effort(prices * len(self.names), switches, relaxations, 2e-3)
+        model, small = self.model, self.model.grid.size <= SMALL_PLANT
+        prices, switches, relaxations = (10, 6, 3) if small else (7, 3, 2)
+        # With a known law and one optimum to bound, the policy's own multipliers are the best.
+        one = model.start_weights is not None or model.start_cells.size == 1
+        if not uncertain(self._plant.system.model) and (
+            one or isinstance(model.criterion, Average)
+        ):
+            relaxations = 1
+        return Effort(prices * len(self.names), switches, relaxations, 0.01)
 
     def best(self, multipliers: Vector) -> Vector:
         weights = weights_of(self.case.problem.measures, self.named(multipliers))
-        plant = priced(self.case, weights, True, self.posts)[0]
-        assert isinstance(plant, Plant)
-        self.draft = Draft.of(plant, self.draft)
-        surrogate, cells = self.draft.surrogate, pair_env(plant.grid, Grid(()), "owned_high")
-        ahead = surrogate.ahead(self.draft.solution.shape)
-        best = surrogate.greedy(ahead, plant.grid.centres(), plant.actions, surrogate.ranged, cells)
-        actions = actions_of(best, plant.actions, surrogate.ranged)
-        return np.column_stack([actions[name] for name in self._actions])
+        draft = self.draft = draft_of(priced(self.case, weights, True, self.posts)[0], self.draft)
+        surrogate = draft.surrogate
+        if isinstance(draft, StagedDraft):
+            greedy = draft.greedy
+        else:
+            greedy = [greedy_cells(surrogate, surrogate.ahead(draft.solution.shape))]
+        steps = [actions_of(each, draft.plant.actions, surrogate.ranged) for each in greedy]
+        return np.vstack([np.column_stack([each[n] for n in self._actions]) for each in steps])
 
     def following(self, model: Frame, points: Vector) -> Frame:
+        steps = [
+            Deployed({name: Interval.point(x[:, None]) for name, x in each.items()}, each)
+            for each in self._by_step(points)
+        ]
+        if isinstance(model, Staged):
+            return replace(model, supplied=steps.__getitem__)
         assert isinstance(model, Plant)
-        actions = dict(zip(self._actions, points.T, strict=True))
-        boxes = {name: Interval.point(each[:, None]) for name, each in actions.items()}
-        return replace(model, supplied=Deployed(boxes, actions))
+        # A copy keeps the stages, whose enclosures cost more than a trial does.
+        _, followed = model.stages, copy(model)
+        object.__setattr__(followed, "supplied", steps[0])
+        return followed
 
     def points_of(self, policy: Policy) -> Vector:
-        return np.column_stack(list(actions_in(self.model, policy).values()))
+        return np.column_stack(list(actions_in(self._plant, policy).values()))
 
     def policy_of(self, points: Vector) -> Policy:
-        return self.model.exported(dict(zip(self._actions, points.T, strict=True)))
+        policies = [self._plant.exported(each) for each in self._by_step(points)]
+        return self.model.exported(policies) if isinstance(self.model, Staged) else policies[0]
+
+    def _by_step(self, points: Vector) -> list[Columns]:
+        steps = points.reshape(-1, self._plant.grid.size, len(self._actions))
+        return [dict(zip(self._actions, each.T, strict=True)) for each in steps]

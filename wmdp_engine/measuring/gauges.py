@@ -4,18 +4,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wmdp_engine.choosing.edges import graded_edges
-from wmdp_engine.choosing.plant_sizes import Budget
-from wmdp_engine.choosing.simulation import Runs, simulate
+from wmdp_engine.choosing.simulation import Runs
 from wmdp_engine.search.evaluation import evaluator
+from wmdp_engine.search.plants.grids import Draft, cuts_of
+from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.solving import KEPT_OUTCOMES
-from wmdp_engine.trusted.arrays import Columns, Vector
+from wmdp_engine.solving.plants import KEPT_CELLS
+from wmdp_engine.trusted.arrays import Columns, Mask, Vector
 from wmdp_engine.trusted.bounds.evaluation import End, policy_end
 from wmdp_engine.trusted.bounds.limits import per_step, step_range, step_weights
+from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.archive import Exhibit
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.recipe import PlantRecipe, Pricing
@@ -26,6 +28,7 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.priced import Case, Weights
 from wmdp_engine.trusted.models.repriced import place_of
 from wmdp_engine.trusted.models.staged import Staged
+from wmdp_engine.trusted.models.whole import staged_plant
 from wmdp_engine.trusted.rounding import Side
 
 
@@ -46,30 +49,42 @@ class Posts:
 
     runs: Runs
     effort: float
+    share: float
+    """What one step may take of the effort."""
 
     @classmethod
-    def under(cls, plant: Plant, policy: Policy, effort: float) -> "Posts":
-        system, actions = plant.system, actions_in(plant, policy)
-        runs = simulate(
-            plant,
-            system.model,
-            system.noise,
-            system.fits,
-            lambda cells: {name: each[cells] for name, each in actions.items()},
-        )
-        return cls(runs, effort)
+    def under(cls, draft: Draft, policy: Policy, effort: float) -> "Posts":
+        return cls(draft.runs_under(actions_in(draft.plant, policy)), effort, draft.share_of_effort)
 
-    def cuts(self, plant: Plant) -> dict[str, list[float]]:
+    def cuts(self, model: Frame) -> dict[str, list[float]]:
+        """A step of a horizon gets its own if its posts have other ranges."""
+        first = model.one_step
+        assert isinstance(first, Plant)
+        found = self._cuts(first, slice(None))
+        if isinstance(model, Staged):
+            steps, ranges = self.runs.visited[STEP], _ranges(first)
+            for step in range(1, model.criterion.steps):
+                if _ranges(plant := model.at(step)) != ranges:
+                    own = self._cuts(plant, steps == np.clip(step, steps.min(), steps.max()))
+                    found |= {f"{step}:{number}": cuts for number, cuts in own.items()}
+        return found
+
+    def _cuts(self, plant: Plant, rows: Mask | slice) -> dict[str, list[float]]:
+        visited = {name: each[rows] for name, each in self.runs.visited.items()}
+        posts = [
+            evaluate(post.expression, visited | (post.fit.estimate if post.fit else {}))
+            for post in plant.system.layout.posts
+        ]
         cells = {axis.name: axis.size for axis in plant.grid.axes if axis.continuous}
-        cuts, (visited, _, weights) = {}, self.runs
-        for at, count in Budget(plant, {}).post_cells(cells, self.effort).items():
-            post, axis = plant.system.layout.posts[at], plant.post_axes[at]
-            points = evaluate(post.expression, visited | (post.fit.estimate if post.fit else {}))
-            points = np.nan_to_num(np.broadcast_to(points, weights.shape))
-            cuts[str(at)] = graded_edges(
-                (axis.low[0], axis.high[-1]), points, weights, count
-            ).tolist()
-        return cuts
+        return cuts_of(
+            plant, posts, self.runs.weights[rows] + 1e-12, cells, self.effort * self.share
+        )
+
+
+def _ranges(plant: Plant) -> list[Any]:
+    return [
+        post.axis and (post.axis.low[0], post.axis.high[-1]) for post in plant.system.layout.posts
+    ]
 
 
 def actions_in(plant: Plant, policy: Policy) -> Columns:
@@ -92,14 +107,25 @@ def priced(
         update={"posts": {}, "formulas": False, "relaxed": own and case.recipe.plant.relaxed}
     )
     model = case.on(bare).priced(weights, own)
+    chosen, first = bare.model_copy(update={"posts": posts.cuts(model)}), model.one_step
+    assert isinstance(first, Plant)
+    first = replace(first, recipe=case.on(chosen).recipe)
+    if not isinstance(model, Staged):
+        return first, chosen
+    kept = max(1, KEPT_CELLS // max(first.grid.size, 200))
+    return staged_plant(model.problem, case.tables, first, kept), chosen
+
+
+def draft_of(model: Frame, last: Draft | None) -> Draft:
+    if isinstance(model, Staged):
+        return StagedDraft.over(model)
     assert isinstance(model, Plant)
-    chosen = bare.model_copy(update={"posts": posts.cuts(model)})
-    return replace(model, recipe=case.on(chosen).recipe), chosen
+    return Draft.of(model, last)
 
 
 def keeping(model: Frame) -> Frame:
     """There are many passes over a horizon's steps, so their models are kept if they fit."""
-    if not isinstance(model, Staged):
+    if not isinstance(model, Staged) or isinstance(model.first, Plant):
         return model
     size = model.first.allowed_somewhere.size * model.first.backups.row_work
     kept = lru_cache(max(1, int(KEPT_OUTCOMES // (size + 1))))

@@ -15,7 +15,7 @@ from wmdp_engine.search.limits import Choice, search_limits
 from wmdp_engine.solving import solve
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds import measures as folders
-from wmdp_engine.trusted.bounds.limits import Beside, under_limits
+from wmdp_engine.trusted.bounds.limits import Beside, step_weights, under_limits
 from wmdp_engine.trusted.bounds.measures import certified_case, folder_of, limited
 from wmdp_engine.trusted.documents.archive import POLICY
 from wmdp_engine.trusted.documents.policy import Policy
@@ -81,9 +81,13 @@ def limited_again(problem: Problem, tables: Tables, last: Outcome) -> Stated:
     return with_measures(Case(problem, tables, recipe), model, solved, last).solved.claims
 
 
+def spread_of(claims: Stated) -> float:
+    """The range of one step's cost."""
+    return (claims.trivial or 0.0) / float(step_weights(claims.model).max())
+
+
 def _posts(solved: Solved, policy: Policy) -> Posts | None:
-    model = solved.claims.model
-    return Posts.under(model, policy, solved.effort) if isinstance(model, Plant) else None
+    return Posts.under(solved.draft, policy, solved.effort) if solved.draft else None
 
 
 def _measured(outcome: Outcome) -> Outcome:
@@ -102,14 +106,13 @@ def _choose(
     free = family.tried(family.points_of(solved.claims.found.policy))
     if case.problem.policy:
         free = family.tried(family.best(np.zeros(free.excess.size)))
-    units, effort = family.units(free), family.effort
+    units, effort = family.units(free, spread_of(solved.claims)), family.effort
     if last and last.choice:
         brief = effort._replace(prices=effort.prices // 2, switches=effort.switches // 2)
         return family, search_limits(family, free, units, brief, last.choice.multipliers)
     if free.met or case.problem.policy or not isinstance(family, OnPlant):
         return family, search_limits(family, free, units, effort)
-    rough = search_limits(family, free, units, effort._replace(switches=0, tolerance=0.02))
-    assert family.draft is not None
+    rough = search_limits(family, free, units, effort._replace(switches=0, tolerance=0.1))
     recipe = family.draft.next_recipe(case.problem, case.tables, solved.effort)
     case = replace(case, recipe=recipe)
     posts = _posts(solved, family.policy_of(rough.trial.points))

@@ -9,9 +9,8 @@ import numpy as np
 
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.measuring.families import OnPlant, Policies
-from wmdp_engine.measuring.gauges import priced
+from wmdp_engine.measuring.gauges import draft_of, priced
 from wmdp_engine.packing import witness_arrays
-from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.solving import solve, solve_staged
 from wmdp_engine.solving.plants import on_grid
 from wmdp_engine.trusted.arrays import Vector
@@ -25,7 +24,6 @@ from wmdp_engine.trusted.bounds.limits import (
 from wmdp_engine.trusted.documents.archive import Exhibit
 from wmdp_engine.trusted.documents.recipe import Pricing
 from wmdp_engine.trusted.models.abstraction import Abstraction
-from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.models.staged import Staged
 
@@ -41,11 +39,10 @@ class Relaxation(NamedTuple):
 def relaxation(case: Case, family: Policies, multipliers: Vector, own: bool = True) -> Relaxation:
     named = family.named(multipliers)
     model, plant = priced(case, weights_of(case.problem.measures, named), own, family.posts)
-    if isinstance(model, Staged):
+    if isinstance(family, OnPlant) and family.posts:
+        solved = on_grid(draft_of(model, family.draft if own else None), family.posts.effort)
+    elif isinstance(model, Staged):
         solved = solve_staged(case.recipe, model)
-    elif isinstance(model, Plant):
-        assert isinstance(family, OnPlant) and family.posts
-        solved = on_grid(Draft.of(model, family.draft if own else None), family.posts.effort)
     else:
         assert isinstance(model, Abstraction)
         solved = solve(case.problem, case.tables, case.recipe, model)

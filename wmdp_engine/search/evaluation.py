@@ -8,13 +8,15 @@ from scipy import sparse
 
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import solve_model
-from wmdp_engine.search.plants.interpolation import interpolated
+from wmdp_engine.search.plants.proposing import at_centres, at_nodes, has_jumps
 from wmdp_engine.search.plants.quick import QuickPlant, QuickResiduals
-from wmdp_engine.search.plants.surrogate import Surrogate
+from wmdp_engine.search.plants.staged_draft import supplied_shapes, surrogates
+from wmdp_engine.search.plants.surrogate import Solution, Surrogate
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.bounds.evaluation import policy_end
 from wmdp_engine.trusted.bounds.horizon.backward import ended, joined
 from wmdp_engine.trusted.bounds.plant_check import supplied_choices
+from wmdp_engine.trusted.bounds.shaped import residuals_of, stops_less
 from wmdp_engine.trusted.criteria import Average, Endless
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.finite_model import FiniteModel
@@ -24,8 +26,6 @@ from wmdp_engine.trusted.rounding import Side
 
 # The search stops once it can tighten an end by about this share of a step's uncertainty.
 TOLERANCE = 2e-4
-# Up to this many cells, a plant's plain bracket is tried too: it can win where the cost jumps.
-PLAIN_UP_TO = 20_000
 
 
 class Evaluator:
@@ -45,7 +45,7 @@ class Evaluator:
 
 def evaluator(model: Frame) -> Evaluator:
     if isinstance(model, Staged):
-        return _Backward(model)
+        return _BackwardOnPlant(model) if isinstance(model.first, Plant) else _Backward(model)
     if isinstance(model, Plant):
         return _OnPlant(model)
     assert isinstance(model, Abstraction)
@@ -147,31 +147,56 @@ class _OnPlant(Evaluator):
 
     @cached_property
     def estimate(self) -> Vector:
-        grid, (shape, level) = self.model.grid, self._solution
-        relative = interpolated(grid.axes, shape, list(grid.centres().values()))
-        return np.asarray(level + (not isinstance(self.model.criterion, Average)) * relative)
+        plant, (shape, level) = self.model, self._solution
+        relative = 0.0 if isinstance(plant.criterion, Average) else at_centres(plant.grid, shape)
+        return stopped_estimate(plant, level + relative + np.zeros(plant.grid.size))
 
     def arrays(self, side: Side) -> dict[str, Vector]:
-        plant, shape, name = self.model, self._solution[0], side.name.lower()
-        choices, quick, tried = supplied_choices(plant), QuickPlant(plant), []
-        for each in (shape, 0 * shape)[: 1 + (plant.grid.size <= PLAIN_UP_TO)]:
-            residuals = choices.residuals(each, side)
-            enough = TOLERANCE * float(np.abs(residuals.costs - np.median(residuals.costs)).mean())
-            backups, rows = QuickResiduals(quick, residuals), choices_of(choices.allowed[1])
-            iteration = Iteration(Operator(backups, side, rows, plant.criterion.beta, True))
-            v = iteration.settle(np.zeros(plant.grid.size), lambda *_, enough=enough: enough)
-            tried.append({name: v, f"{name}_shape": each.ravel()})
-        if len(tried) == 1:
-            return tried[0]
-        return min(
-            tried, key=lambda each: plant.headline(side * policy_end(plant, each, side).values)
-        )
+        shapes = _shapes(self.model, self._solution.shape.ravel())
+        return _tightest(self.model, side, [self._settled(shape, side) for shape in shapes])
+
+    def _settled(self, shape: Vector, side: Side) -> dict[str, Vector]:
+        plant, name = self.model, side.name.lower()
+        residuals = residuals_of(supplied_choices(plant), shape, side)
+        enough = TOLERANCE * float(np.abs(residuals.costs - np.median(residuals.costs)).mean())
+        stops = stops_less(plant, plant.stops, shape)
+        finish = stops and partial(stops.applied, side=side)
+        backups, rows = QuickResiduals(QuickPlant(plant), residuals), np.arange(plant.grid.size)
+        operator = Operator(backups, side, rows[:, None], plant.criterion.beta, not finish, finish)
+        v = Iteration(operator).settle(np.zeros(rows.size), lambda *_: enough)
+        return {name: v, f"{name}_shape": shape}
 
     @cached_property
-    def _solution(self) -> tuple[Vector, float]:
+    def _solution(self) -> Solution:
         assert self.model.supplied is not None
-        surrogate, exported = Surrogate(self.model), self.model.supplied.exported
-        cells = self.model.grid.locate(surrogate.nodes)
-        return surrogate.evaluate(
-            {n: x[cells] for n, x in exported.items()}, np.zeros(surrogate.sizes)
-        )
+        surrogate = Surrogate(self.model)
+        actions = at_nodes(surrogate, self.model.supplied.exported)
+        return surrogate.evaluate(actions, np.zeros(surrogate.sizes))
+
+
+@dataclass
+class _BackwardOnPlant(Evaluator):
+    model: Staged[Plant]
+
+    @cached_property
+    def estimate(self) -> Vector:
+        grid = self.model.first.grid
+        return np.concatenate([at_centres(grid, shape) for shape in self._solution[:-1]])
+
+    def arrays(self, side: Side) -> dict[str, Vector]:
+        shapes = _shapes(self.model.first, self._solution.reshape(len(self._solution), -1))
+        return _tightest(self.model, side, [{f"{side.name.lower()}_shape": x} for x in shapes])
+
+    @cached_property
+    def _solution(self) -> Vector:
+        return supplied_shapes(self.model, surrogates(self.model))
+
+
+def _shapes(plant: Plant, shape: Vector) -> list[Vector]:
+    return [shape, 0 * shape] if has_jumps(plant) else [shape]
+
+
+def _tightest(model: Frame, side: Side, tried: list[dict[str, Vector]]) -> dict[str, Vector]:
+    if len(tried) == 1:
+        return tried[0]
+    return min(tried, key=lambda each: model.headline(side * policy_end(model, each, side).values))

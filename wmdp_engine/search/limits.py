@@ -174,7 +174,10 @@ class _Search:
         # Spread evenly, so that any run of neighbouring cells gets about the mixture's shares.
         draws = (0.5 + GOLDEN * np.arange(cells.size)) % 1
         low, high = 0.0, 2.0
+        enough = cheapest.value + self.effort.tolerance * abs(cheapest.value - trials[0].cost)
         for _ in range(min(self.effort.switches, 3 + cells.size.bit_length())):
+            if self._best().met and self._best().cost <= enough:
+                return
             middle = (low + high) / 2
             shares = np.array([np.interp(middle, (0, 1, 2), each) for each in path.T[used]])
             points = policies[0].copy()

@@ -4,7 +4,7 @@ The policy is the model's supplied one. This is the bracket, with the policy's a
 all that are allowed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,15 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.bracket import value_bound
 from wmdp_engine.trusted.bounds.horizon.backward import backward, joined
+from wmdp_engine.trusted.bounds.horizon.plant import Relative, ShapesWitness
 from wmdp_engine.trusted.bounds.plant_check import supplied_choices
-from wmdp_engine.trusted.bounds.shaped import ShapedWitness, bounded, over_cells
+from wmdp_engine.trusted.bounds.shaped import ShapedWitness, bounded, with_shape
 from wmdp_engine.trusted.criteria import Endless
 from wmdp_engine.trusted.errors import WitnessError
 from wmdp_engine.trusted.models.abstraction import Bracketed, Frame
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.staged import Staged
-from wmdp_engine.trusted.rounding import Side, shifted
+from wmdp_engine.trusted.rounding import Side
 
 
 class End(NamedTuple):
@@ -44,22 +45,34 @@ def policy_end(model: Frame, arrays: Mapping[str, Vector], side: Side) -> End:
 
 def _end(model: Frame, arrays: Mapping[str, Vector], side: Side, name: str) -> End:
     match model, model.criterion:
-        case Staged(first=Bracketed(), supplied=supplied), _ if supplied:
-            values, ranges = [], []
-            steps = reversed(range(model.criterion.steps))
-            for backed, step in zip(
-                backward(model, side, lambda k: supplied(k).mask), steps, strict=True
-            ):
-                values.append(backed.values)
-                ranges += model.at(step).cost_range
-            return End(joined(values), (min(ranges), max(ranges)))
+        case Staged(), _ if model.supplied:
+            shapes = arrays[f"{name}_shape"] if isinstance(model.first, Plant) else None
+            steps = list(_on_cells(model, side) if shapes is None else _shaped(model, shapes, side))
+            least, most = np.transpose([each.cost_range for each in steps])
+            return End(joined([each.values for each in steps]), (least.min(), most.max()))
         case Bracketed(), Endless() if model.supplied:
-            return End(
-                value_bound(model, arrays[name], side, model.supplied.mask), model.cost_range
-            )
+            values = value_bound(model, arrays[name], side, model.supplied.mask)
+            return End(values, model.cost_range)
         case Plant(), Endless() if model.supplied:
-            shape, v = arrays[f"{name}_shape"], arrays[name]
-            residuals, rest = bounded(supplied_choices(model), ShapedWitness(shape, v, v), side)
-            added = over_cells(model, shape)[side is Side.UPPER]
-            return End(shifted(added, side * rest, side), residuals.cost_range)
+            choices, shape, v = supplied_choices(model), arrays[f"{name}_shape"], arrays[name]
+            found = bounded(choices, ShapedWitness(shape, v, v), side)
+            values = with_shape(model, shape, found.going_on(side, choices), side)
+            return End(values, found.residuals.cost_range)
     raise WitnessError("no policy can be evaluated in this model")
+
+
+def _on_cells(model: Staged[Bracketed], side: Side) -> Iterator[End]:
+    """From the last step to the first."""
+    supplied, steps = model.supplied, reversed(range(model.criterion.steps))
+    assert supplied is not None
+    for backed, step in zip(backward(model, side, lambda k: supplied(k).mask), steps, strict=True):
+        yield End(backed.values, model.at(step).cost_range)
+
+
+def _shaped(model: Staged[Plant], shapes: Vector, side: Side) -> Iterator[End]:
+    assert model.supplied is not None
+    relative = Relative(model, ShapesWitness(shapes), side)
+    for step in reversed(range(model.criterion.steps)):
+        choices = supplied_choices(model.at(step), model.supplied(step))
+        cost_range = relative.back_up(step, choices).residuals.cost_range
+        yield End(with_shape(choices.plant, shapes[step], relative.going_on, side), cost_range)
