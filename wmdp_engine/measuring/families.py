@@ -1,7 +1,6 @@
 """The policies of each kind of model, as the search under limits sees them."""
 
 from abc import ABC, abstractmethod
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +16,7 @@ from wmdp_engine.measuring.gauges import (
     keeping,
     priced,
     stated_end,
+    with_posts,
 )
 from wmdp_engine.search.evaluation import (
     evaluator,
@@ -89,6 +89,10 @@ class Policies(ABC):
 
     def moves(self) -> list[tuple[Any, ...]]:
         return []
+
+    def look_at(self, policy: Policy) -> None:
+        """Sets `posts` as they are in a trial of this policy."""
+        return
 
     def named(self, multipliers: Vector) -> dict[str, float]:
         return dict(zip(self.names, map(float, multipliers), strict=True))
@@ -223,7 +227,7 @@ class OnPlant(Policies):
 
     def __init__(self, case: Case, model: Frame, posts: Posts | None, draft: Draft) -> None:
         super().__init__(case, model, posts)
-        self.draft = draft
+        self._frame = self.draft = draft
         """The solution at the last multipliers."""
         assert isinstance(model.one_step, Plant)
         self._plant = model.one_step
@@ -252,7 +256,18 @@ class OnPlant(Policies):
         steps = [actions_of(each, draft.plant.actions, surrogate.ranged) for each in greedy]
         return np.vstack([np.column_stack([each[n] for n in self._actions]) for each in steps])
 
+    def tried(self, points: Vector) -> Trial:
+        """A measure may jump in a post, so the posts must be fine just where this policy goes."""
+        self.look_at(self.policy_of(points))
+        return super().tried(points)
+
+    def look_at(self, policy: Policy) -> None:
+        assert self.posts is not None
+        self.posts = Posts.under(self._frame, policy, self.posts.effort)
+
     def following(self, model: Frame, points: Vector) -> Frame:
+        assert self.posts is not None
+        model = with_posts(self.case, model, self.posts)
         steps = [
             Deployed({name: Interval.point(x[:, None]) for name, x in each.items()}, each)
             for each in self._by_step(points)
@@ -260,10 +275,7 @@ class OnPlant(Policies):
         if isinstance(model, Staged):
             return replace(model, supplied=steps.__getitem__)
         assert isinstance(model, Plant)
-        # A copy keeps the stages, whose enclosures cost more than a trial does.
-        _, followed = model.stages, copy(model)
-        object.__setattr__(followed, "supplied", steps[0])
-        return followed
+        return replace(model, supplied=steps[0])
 
     def points_of(self, policy: Policy) -> Vector:
         return np.column_stack(list(actions_in(self._plant, policy).values()))

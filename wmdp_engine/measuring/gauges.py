@@ -106,14 +106,20 @@ def priced(
     bare = case.recipe.plant.model_copy(
         update={"posts": {}, "formulas": False, "relaxed": own and case.recipe.plant.relaxed}
     )
-    model = case.on(bare).priced(weights, own)
-    chosen, first = bare.model_copy(update={"posts": posts.cuts(model)}), model.one_step
-    assert isinstance(first, Plant)
+    model = with_posts(case, case.on(bare).priced(weights, own), posts)
+    assert isinstance(model.one_step, Plant)
+    return model, model.one_step.recipe.plant
+
+
+def with_posts(case: Case, model: Frame, posts: Posts) -> Frame:
+    first = model.one_step
+    assert isinstance(first, Plant) and first.recipe.plant is not None
+    chosen = first.recipe.plant.model_copy(update={"posts": posts.cuts(model)})
     first = replace(first, recipe=case.on(chosen).recipe)
     if not isinstance(model, Staged):
-        return first, chosen
+        return first
     kept = max(1, KEPT_CELLS // max(first.grid.size, 200))
-    return staged_plant(model.problem, case.tables, first, kept), chosen
+    return staged_plant(model.problem, case.tables, first, kept)
 
 
 def draft_of(model: Frame, last: Draft | None) -> Draft:

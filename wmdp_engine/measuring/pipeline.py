@@ -8,7 +8,7 @@ from wmdp_engine.choosing.learn import learn
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.measuring.families import OnPlant, Policies, policies_of
-from wmdp_engine.measuring.gauges import Posts, Reading, priced, read_cost, read_measure
+from wmdp_engine.measuring.gauges import Posts, Reading, draft_of, priced, read_cost, read_measure
 from wmdp_engine.measuring.relaxing import refutation, tightest
 from wmdp_engine.packing import exhibit_files, to_json
 from wmdp_engine.search.limits import Choice, search_limits
@@ -60,6 +60,7 @@ def with_measures(
         return _measured(Outcome(solved, certified_case(free, solved.claims.found), posts))
     family, choice = _choose(free, solved, posts, last)
     learned = family.policy_of(choice.trial.points)
+    family.look_at(learned)
     if not problem.policy:
         posts = family.posts
         if learned.to_dict() != solved.claims.found.policy.to_dict():
@@ -116,7 +117,8 @@ def _choose(
     recipe = family.draft.next_recipe(case.problem, case.tables, solved.effort)
     case = replace(case, recipe=recipe)
     posts = _posts(solved, family.policy_of(rough.trial.points))
-    family = policies_of(case, priced(case, {}, True, posts)[0], posts, family.draft)
+    model = priced(case, {}, True, posts)[0]
+    family = policies_of(case, model, posts, draft_of(model, family.draft))
     free = family.tried(family.best(np.zeros(free.excess.size)))
     guess = rough.multipliers if rough.trial.met else None
     return family, search_limits(family, free, units, effort, guess)

@@ -92,6 +92,7 @@ class _Search:
     units: Vector
     effort: Effort
     known: dict[bytes, Trial] = field(default_factory=dict)
+    priced: list[tuple[Vector, Trial]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.known[self.trials[0].points.tobytes()] = self.trials[0]
@@ -107,16 +108,40 @@ class _Search:
             if gain is None or gain <= self.effort.tolerance * abs(saved):
                 break
         self._approach(lambda: self._best().met, 2)
+        self._bisect()
         cheapest = self._cheapest() or cheapest
         self._round(cheapest)
         return Choice(self._best(), cheapest.multipliers)
 
     def price(self, multipliers: Vector) -> Trial | None:
         """None if the policy is not new."""
-        if (points := self.family.best(multipliers)).tobytes() in self.known:
-            return None
-        self.trials.append(self._tried(points))
-        return self.trials[-1]
+        points = self.family.best(multipliers)
+        new = points.tobytes() not in self.known
+        self.priced.append((multipliers, self._tried(points)))
+        self.trials += [self._tried(points)] * new
+        return self.trials[-1] if new else None
+
+    def _bisect(self) -> None:
+        """The program's prices can stall, as `best` may not see all that a guarantee charges."""
+        best = self._best()
+        met = [prices for prices, trial in self.priced if trial is best and best.met]
+        if not met:
+            return
+        high = min(met, key=lambda prices: prices @ self.units)
+        lower = [p for p, t in self.priced if not t.met and p @ self.units < high @ self.units]
+        low = max(lower, key=lambda prices: prices @ self.units, default=high / 16)
+        for _ in range(self.effort.prices // 2):
+            cheapest, ratio = self._cheapest(), (high @ self.units) / (low @ self.units or 1e-300)
+            if cheapest is None or ratio < 1.02 or self._near(cheapest):
+                return
+            middle = low + (high - low) / (1 + min(ratio, 1e4) ** 0.5)
+            self.price(middle)
+            low, high = (low, middle) if self.priced[-1][1].met else (middle, high)
+
+    def _near(self, cheapest: _Mixture) -> bool:
+        """Whether the best policy is about as cheap as the best mixture."""
+        best, saved = self._best(), abs(cheapest.value - self.trials[0].cost)
+        return best.met and best.cost <= cheapest.value + self.effort.tolerance * saved
 
     def _approach(self, done: Callable[[], bool], forces: int = len(FORCES)) -> None:
         """Prices the limits that are missed most, ever higher."""
@@ -174,9 +199,8 @@ class _Search:
         # Spread evenly, so that any run of neighbouring cells gets about the mixture's shares.
         draws = (0.5 + GOLDEN * np.arange(cells.size)) % 1
         low, high = 0.0, 2.0
-        enough = cheapest.value + self.effort.tolerance * abs(cheapest.value - trials[0].cost)
         for _ in range(min(self.effort.switches, 3 + cells.size.bit_length())):
-            if self._best().met and self._best().cost <= enough:
+            if self._near(cheapest):
                 return
             middle = (low + high) / 2
             shares = np.array([np.interp(middle, (0, 1, 2), each) for each in path.T[used]])
