@@ -21,7 +21,6 @@ from wmdp_engine.measuring.gauges import (
 from wmdp_engine.search.evaluation import (
     evaluator,
     final_estimate,
-    nominal_optimum,
     stopped_estimate,
 )
 from wmdp_engine.search.fixed_point import CALL_WORK
@@ -30,6 +29,7 @@ from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.search.plants.proposing import greedy_cells
 from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.search.plants.surrogate import actions_of
+from wmdp_engine.search.witness import nominal_solution
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.bounds.bracket import backed_up
 from wmdp_engine.trusted.bounds.evaluation import policy_end
@@ -42,6 +42,7 @@ from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.choices import Choices
 from wmdp_engine.trusted.models.plants.supplied import Deployed
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.models.staged import Staged
@@ -51,6 +52,7 @@ from wmdp_engine.trusted.rounding import Side
 ROUNDING_WORK, RELAXING_WORK, SWEEPS = 4e9, 1e9, 60
 # With more cells than this over all its steps, a plant gets fewer tries.
 SMALL_PLANT = 8000
+GOLDEN = (5**0.5 - 1) / 2
 
 
 class Policies(ABC):
@@ -89,6 +91,19 @@ class Policies(ABC):
 
     def moves(self) -> list[tuple[Any, ...]]:
         return []
+
+    def mixed(self, policies: Vector, shares: Vector) -> Vector:
+        """The cells in which they differ go to each policy, by its share."""
+        cells, points = (
+            np.flatnonzero((policies != policies[0]).any(axis=(0, 2))),
+            policies[0].copy(),
+        )
+        draws = (0.5 + np.arange(cells.size)) / max(cells.size, 1)
+        # Discrete states are dealt out evenly. A continuous one needs runs of cells, since the
+        # guarantee takes the worst of any neighbours.
+        draws = draws if self.model.grid.continuous else (0.5 + GOLDEN * np.arange(cells.size)) % 1
+        points[cells] = policies[np.searchsorted(shares.cumsum()[:-1], draws), cells]
+        return np.asarray(points)
 
     def look_at(self, policy: Policy) -> None:
         """Sets `posts` as they are in a trial of this policy."""
@@ -172,9 +187,8 @@ class _OnCells(_Listed):
             gauge, side = self.gauges[at], self.sides[at]
             assert isinstance(gauge, Abstraction)
             costs = costs + multipliers[at] * self._charges(gauge, side, at)
-        return nominal_optimum(model, FiniteModel(model.nominal.transitions, costs))[0].astype(
-            np.int64
-        )[:, None]
+        solution = nominal_solution(model, FiniteModel(model.nominal.transitions, costs))
+        return solution.policy.astype(np.int64)[:, None]
 
     def _charges(self, gauge: Abstraction, side: Side, at: int) -> Vector:
         """Costs under which the learned model gives the last trial its guaranteed end.
@@ -261,6 +275,24 @@ class OnPlant(Policies):
         self.look_at(self.policy_of(points))
         return super().tried(points)
 
+    def mixed(self, policies: Vector, shares: Vector) -> Vector:
+        """Ranges of actions take the weighted mean, where that is allowed."""
+        points, model = super().mixed(policies, shares), self._plant.system.model
+        ranged = np.array([action.ranged for action in model.action])
+        alike = (policies == policies[0])[..., ~ranged].all(axis=(0, 2))
+        mean = np.clip(
+            np.tensordot(shares, policies, 1), policies.min(axis=0), policies.max(axis=0)
+        )
+        mean = np.where(alike[:, None] & ranged, mean, points)
+        for step, (own, each) in enumerate(
+            zip(self._by_step(mean), self._by_step(points), strict=True)
+        ):
+            plant = self.model.at(step) if isinstance(self.model, Staged) else self._plant
+            allowed = Choices(plant, _boxes(own)).allowed[0][:, 0]
+            for name in own:
+                own[name][~allowed] = each[name][~allowed]
+        return mean
+
     def look_at(self, policy: Policy) -> None:
         assert self.posts is not None
         self.posts = Posts.under(self._frame, policy, self.posts.effort)
@@ -268,10 +300,7 @@ class OnPlant(Policies):
     def following(self, model: Frame, points: Vector) -> Frame:
         assert self.posts is not None
         model = with_posts(self.case, model, self.posts)
-        steps = [
-            Deployed({name: Interval.point(x[:, None]) for name, x in each.items()}, each)
-            for each in self._by_step(points)
-        ]
+        steps = [Deployed(_boxes(each), each) for each in self._by_step(points)]
         if isinstance(model, Staged):
             return replace(model, supplied=steps.__getitem__)
         assert isinstance(model, Plant)
@@ -287,3 +316,7 @@ class OnPlant(Policies):
     def _by_step(self, points: Vector) -> list[Columns]:
         steps = points.reshape(-1, self._plant.grid.size, len(self._actions))
         return [dict(zip(self._actions, each.T, strict=True)) for each in steps]
+
+
+def _boxes(actions: Columns) -> dict[str, Interval]:
+    return {name: Interval.point(each[:, None]) for name, each in actions.items()}

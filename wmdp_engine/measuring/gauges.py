@@ -31,6 +31,9 @@ from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.models.whole import staged_plant
 from wmdp_engine.trusted.rounding import Side
 
+# A measure often jumps in a post, so with one state its posts stay fine however few the cells.
+LEAST_POSTS = 300
+
 
 class Reading(NamedTuple):
     """For each cell. The ends are padded, as all that a certificate states."""
@@ -75,7 +78,8 @@ class Posts:
             evaluate(post.expression, visited | (post.fit.estimate if post.fit else {}))
             for post in plant.system.layout.posts
         ]
-        cells = {axis.name: axis.size for axis in plant.grid.axes if axis.continuous}
+        axes = [axis for axis in plant.grid.axes if axis.continuous]
+        cells = {axis.name: max(axis.size, LEAST_POSTS * (len(axes) == 1)) for axis in axes}
         return cuts_of(
             plant, posts, self.runs.weights[rows] + 1e-12, cells, self.effort * self.share
         )
@@ -103,9 +107,8 @@ def priced(
     """`Case.priced`, and for a plant the posts that were chosen for that cost."""
     if case.recipe.plant is None or posts is None:
         return keeping(case.priced(weights, own)), None
-    bare = case.recipe.plant.model_copy(
-        update={"posts": {}, "formulas": False, "relaxed": own and case.recipe.plant.relaxed}
-    )
+    changes = {"posts": {}, "formulas": False, "jumps_inside": True}
+    bare = case.recipe.plant.model_copy(update=changes | ({} if own else {"relaxed": False}))
     model = with_posts(case, case.on(bare).priced(weights, own), posts)
     assert isinstance(model.one_step, Plant)
     return model, model.one_step.recipe.plant

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import sparse
 
+from wmdp_engine.search import nominal
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
-from wmdp_engine.search.nominal import solve_model
 from wmdp_engine.search.plants.proposing import at_centres, at_nodes, has_jumps
 from wmdp_engine.search.plants.quick import QuickPlant, QuickResiduals
 from wmdp_engine.search.plants.staged_draft import supplied_shapes, surrogates
 from wmdp_engine.search.plants.surrogate import Solution, Surrogate
+from wmdp_engine.search.witness import nominal_solution
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.bounds.evaluation import policy_end
 from wmdp_engine.trusted.bounds.horizon.backward import ended, joined
 from wmdp_engine.trusted.bounds.plant_check import supplied_choices
 from wmdp_engine.trusted.bounds.shaped import residuals_of, stops_less
-from wmdp_engine.trusted.criteria import Average, Endless
+from wmdp_engine.trusted.criteria import Average
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.plants.build import Plant
@@ -26,6 +26,8 @@ from wmdp_engine.trusted.rounding import Side
 
 # The search stops once it can tighten an end by about this share of a step's uncertainty.
 TOLERANCE = 2e-4
+# On fewer cells than this, as where the cost jumps, the plain bracket can beat the shaped one.
+COARSE = 100
 
 
 class Evaluator:
@@ -52,39 +54,16 @@ def evaluator(model: Frame) -> Evaluator:
     return _OnCells(model)
 
 
-def nominal_optimum(model: Bracketed, nominal: FiniteModel) -> tuple[Indices, Vector, Vector]:
-    """The policy, its values and its relative values, with the model's criterion and stops."""
-    criterion, cells = model.criterion, model.grid.size
-    assert isinstance(criterion, Endless)
-    cheapest = np.abs(nominal.costs.min(axis=1)).max()
-    scale = float(cheapest or np.abs(nominal.costs[np.isfinite(nominal.costs)]).max())
-    discount = None if isinstance(criterion, Average) else criterion.beta
-    tolerance = (1e-8 if model.grid.continuous else 1e-11) * scale * criterion.horizon
-    if model.stops is None:
-        found = solve_model(nominal, discount, tolerance)
-        return found.policy, found.values, found.relative
-    # One more state takes the mass that leaves a range.
-    leaving = np.maximum(1 - nominal.transitions.sum(axis=1), 0.0)[:, None]
-    blocks = [
-        [nominal.transitions, leaving],
-        [None, sparse.csr_array(np.ones((nominal.actions, 1)))],
-    ]
-    costs = np.vstack([nominal.costs, np.zeros(nominal.actions)])
-    closed = FiniteModel(sparse.block_array(blocks, format="csr"), costs)
-    found = solve_model(closed, discount, tolerance, np.append(model.stops.surely, True))
-    return found.policy[:cells], found.values[:cells], found.values[:cells]
-
-
 @dataclass
 class _OnCells(Evaluator):
     model: Abstraction
 
     @cached_property
     def estimate(self) -> Vector:
-        return self._nominal[1]
+        return self._nominal.values
 
     def arrays(self, side: Side) -> dict[str, Vector]:
-        model, v = self.model, self._nominal[2]
+        model, v = self.model, self._nominal.relative
         assert model.supplied is not None
         if not model.certain:
             low, high = (model.backups.q(v, each, self._rows) for each in Side)
@@ -101,10 +80,10 @@ class _OnCells(Evaluator):
         return np.arange(self.model.grid.size) * self.model.actions.size + self.model.supplied.table
 
     @cached_property
-    def _nominal(self) -> tuple[Indices, Vector, Vector]:
-        nominal, rows = self.model.nominal, self._rows
-        following = FiniteModel(nominal.transitions[rows], nominal.costs.ravel()[rows, None])
-        return nominal_optimum(self.model, following)
+    def _nominal(self) -> nominal.Solution:
+        learned, rows = self.model.nominal, self._rows
+        following = FiniteModel(learned.transitions[rows], learned.costs.ravel()[rows, None])
+        return nominal_solution(self.model, following)
 
 
 @dataclass
@@ -193,7 +172,7 @@ class _BackwardOnPlant(Evaluator):
 
 
 def _shapes(plant: Plant, shape: Vector) -> list[Vector]:
-    return [shape, 0 * shape] if has_jumps(plant) else [shape]
+    return [shape, 0 * shape] if plant.grid.size < COARSE or has_jumps(plant) else [shape]
 
 
 def _tightest(model: Frame, side: Side, tried: list[dict[str, Vector]]) -> dict[str, Vector]:

@@ -16,9 +16,10 @@ from wmdp_engine.trusted.arrays import Indices, Vector
 
 # Until a mixture meets the limits, a limit's unit is priced at these multiples of the cost's.
 FORCES = (3.0, 100.0, 1e4, 1e7)
+# A guess at the multipliers is tried at these multiples, until a policy meets the limits.
+AROUND_A_GUESS = (0.85, 1.2, 1.7, 3.0)
 # Of policies that miss the limits by the same amount to this share, the cheapest is kept.
 ALIKE = 1e-3
-GOLDEN = (5**0.5 - 1) / 2
 
 
 class Trial(NamedTuple):
@@ -52,6 +53,9 @@ class Family(Protocol):
 
     def tried(self, points: Vector) -> Trial: ...
 
+    def mixed(self, policies: Vector, shares: Vector) -> Vector:
+        """A deterministic policy that acts much as this mixture does."""
+
     def moves(self) -> list[tuple[Any, ...]]:
         """Each cell with each action that it allows, if there are few enough to try them all."""
 
@@ -79,8 +83,10 @@ def search_limits(
     if free.met:
         return Choice(free, np.zeros(free.excess.size))
     search = _Search(family, [free], *units, effort)
-    for multipliers in () if guess is None else (0.85 * guess, 1.2 * guess):
-        search.price(multipliers)
+    for factor in AROUND_A_GUESS if guess is not None and guess.any() else ():
+        search.price(factor * np.asarray(guess))
+        if search.priced[-1][1].met:
+            break
     return search.chosen()
 
 
@@ -196,16 +202,13 @@ class _Search:
         used = np.flatnonzero(path.any(axis=0))
         policies = np.array([trials[at].points for at in used])
         cells = np.flatnonzero((policies != policies[0]).any(axis=(0, 2)))
-        # Spread evenly, so that any run of neighbouring cells gets about the mixture's shares.
-        draws = (0.5 + GOLDEN * np.arange(cells.size)) % 1
         low, high = 0.0, 2.0
         for _ in range(min(self.effort.switches, 3 + cells.size.bit_length())):
             if self._near(cheapest):
                 return
             middle = (low + high) / 2
             shares = np.array([np.interp(middle, (0, 1, 2), each) for each in path.T[used]])
-            points = policies[0].copy()
-            points[cells] = policies[np.searchsorted(shares.cumsum()[:-1], draws), cells]
+            points = self.family.mixed(policies, shares)
             low, high = (low, middle) if self._tried(points).met else (middle, high)
         moves = {(cell, *action) for cell in cells[:most] for action in policies[:, cell]}
         if len(moves) <= 3 * self.effort.switches:

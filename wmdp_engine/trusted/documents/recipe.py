@@ -66,6 +66,8 @@ class PlantRecipe(Strict):
     """A known law's mean in each bin is bounded on this many steps."""
     formulas: Flag = False
     """Whether the nominal model is built, for `measured` and `regular`."""
+    jumps_inside: Flag = False
+    """Whether a jump of the cost is bounded in the same expectation as the values at the nodes."""
     points: dict[str, Count] = {}
     segments: dict[str, Count] = {}
     """On plain cells, for each range of actions: how many even points the policy may take, and

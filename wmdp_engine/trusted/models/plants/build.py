@@ -24,6 +24,7 @@ from wmdp_engine.trusted.models.dynamics.nominal import nominal_model
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.dynamics.regularity import regularity_of
 from wmdp_engine.trusted.models.pairs import Pairs, action_grid, state_grid
+from wmdp_engine.trusted.models.plants.jumps import JumpStage
 from wmdp_engine.trusted.models.plants.layout import Layout
 from wmdp_engine.trusted.models.plants.products import Product
 from wmdp_engine.trusted.models.plants.stage import Stage
@@ -102,6 +103,7 @@ class Plant(Frame):
         system, cuts = self.system, (self.recipe.plant or PlantRecipe()).posts
         axes, noise = {axis.name: axis for axis in self.padding.grid.axes}, system.noise
         given = given_grid(self.grid, [name for block in noise.blocks for name in block.given])
+        kind = JumpStage if self.recipe.plant and self.recipe.plant.jumps_inside else Stage
         stages, number = list(self._error_stages()), 0
         for part in system.layout.parts:
             posts = []
@@ -116,7 +118,7 @@ class Plant(Frame):
             )
             within = {name: system.within[name] for block in own.blocks for name in block.bins}
             states, images = [axes[name] for name in part.images], list(part.images.values())
-            stages.append(Stage(states, posts, images, part.costs, self.sign, own, within, given))
+            stages.append(kind(states, posts, images, part.costs, self.sign, own, within, given))
         return stages
 
     @property
