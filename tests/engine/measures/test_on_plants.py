@@ -51,7 +51,9 @@ def test_the_intervals_hold_a_linear_rules_means(criterion, rule, gains, weights
     found = verified(plant(criterion, MEASURES, 120, policy={"rule": {"u": rule}})).certificate
     for stated in found.measures:
         mean = means_under(gains, weights)[stated.name]
-        assert mean - 0.06 < stated.lower <= mean <= stated.upper < mean + 0.06
+        # A jump costs the chance of its cell, its post's cell and its bin.
+        slack = 0.02 if stated.name == "effort" else 0.08
+        assert mean - slack < stated.lower <= mean <= stated.upper < mean + slack
 
 
 def test_a_limit_on_effort_is_met_near_the_best_linear_rule():

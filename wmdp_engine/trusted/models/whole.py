@@ -2,6 +2,7 @@
 
 from wmdp_engine.trusted.criteria import Horizon
 from wmdp_engine.trusted.documents.certificate import FORMAT
+from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
@@ -44,6 +45,8 @@ def staged_plant(problem: Problem, tables: Tables, first: Plant, kept: int = 1) 
         return plant_at(first, problem, step)
 
     def supply(problem: Problem, tables: Tables, plant: Plant, step: int) -> Deployed:
-        return deployed(problem, tables, plant.system.model, plant.grid)
+        # Steps may share one plant, so only the problem knows which this is.
+        assert isinstance(problem.model, Dynamics)
+        return deployed(problem, tables, problem.model, plant.grid)
 
     return staged(problem, tables, first.recipe, first, at, supply, kept)
