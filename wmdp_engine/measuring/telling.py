@@ -28,7 +28,8 @@ def tell(certificate: Certificate, outcome: Outcome) -> None:
         certificate.verdict = "uninformative"
     if certificate.target == "met":
         certificate.target = "undecided"
-    certificate.summary = f"{stated.detail} On its cost alone: {certificate.summary}"
+    rivals = "Its cost, beside any policy that does meet the limits"
+    certificate.summary = f"{stated.detail} {rivals}: {certificate.summary}"
 
 
 def advice_on_limits(certificate: Certificate, outcome: Outcome) -> SampleSize:

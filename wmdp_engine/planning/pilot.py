@@ -194,8 +194,8 @@ def _recommend(advice: SampleSize, trend: _Trend, present: float, extra: float) 
     elif advice.target_loss <= advice.floor:
         advice.reason = (
             f"no amount of data takes the bound below about {advice.floor:.3g}, which is what the "
-            "grid, any declared error and a supplied policy's own loss add; raise the target, or "
-            "reduce those"
+            "grid, any declared error, a limit and a supplied policy's own loss add; raise the "
+            "target, or reduce those"
         )
     elif (needed := trend.size(NINE_IN_TEN)) > MOST_SAMPLES:
         advice.reason = f"the target needs about {needed:.1g} samples; raise it"
