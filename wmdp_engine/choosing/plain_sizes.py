@@ -31,7 +31,7 @@ SAMPLED_SHARE = 0.15
 # A step that has its own model costs this many sweeps.
 OWN_MODEL_SWEEPS = 4
 # The least and the most points of each range of actions, by the number of ranges.
-POINTS = {0: (1, 1), 1: (9, 201), 2: (7, 41)}
+POINTS = {0: (1, 1), 1: (9, 101), 2: (7, 41)}
 CELLS_TO_A_POINT = 5
 POSTS_TO_A_CELL, SPARE_POSTS, STAGE_OUTCOMES = 2.0, 2e4, 2e6
 
@@ -70,6 +70,11 @@ class PlainBudget:
         each = options + (CELL_ROWS if self.problem.criterion.steps else ENDLESS_CELL_ROWS)
         wanted = min(self._rows / each, self.effort * CELLS[4])
         wanted = min(wanted / self._listed_cells, self.effort * CELLS[count])
+        if count == 1:
+            # With no other axis to share it, a stage's work is the square of the cells.
+            wanted = min(
+                wanted, self.effort * CELLS[1] * (ENDLESS_SWEEPS * 4 / self._sweeps) ** 0.5
+            )
         wanted = max(wanted, FEWEST_CELLS[count] * min(1, ENDLESS_SWEEPS / self._sweeps) ** 0.5)
         most = min(MOST_ROWS / options, MAX_DECISIONS / (self.problem.criterion.steps or 1))
         # Edges on thresholds may add a few cells.

@@ -11,7 +11,9 @@ from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.search.plants.grids import Draft
+from wmdp_engine.search.plants.interpolation import interpolated
 from wmdp_engine.search.plants.plain_grids import Needs
+from wmdp_engine.search.plants.surrogate import around_nodes
 from wmdp_engine.search.witness import search
 from wmdp_engine.solving.cells import solve_cells, solve_staged
 from wmdp_engine.solving.refining import until_enough
@@ -94,11 +96,17 @@ def _on_cells(problem: Problem, tables: Tables, plant: Plant) -> Solved:
 def _shaped(view: PlainPlant) -> Solved:
     """Its residuals have both signs, so a loop may seem to gain, and then it raises."""
     draft = Draft.of(view.plant)
-    shape = np.nan_to_num(draft.solution.shape.ravel() + draft.solution.level)
+    assert view.stops is not None
+    # The search takes what a run pays where it stops to be 0, so v must be 0 where a set cuts.
+    cut = around_nodes(
+        view.grid, (view.stops.possibly ^ view.stops.surely).reshape(view.grid.shape), np.maximum
+    )
+    nodes = np.where(cut, 0.0, np.nan_to_num(draft.solution.shape + draft.solution.level))
+    shape = nodes.ravel()
     proposal = search(shaped_view(view, shape))
     witness = ShapedEnding(**vars(proposal.witness), shape=Shape(shape))
     claims = Stated.of(view, witness, check_shaped_total(view, witness))
-    at_centres = draft.value_at(view.grid.centres()) + draft.solution.level
+    at_centres = interpolated(view.grid.axes, nodes, [*view.grid.centres().values()])
     estimates = (each + at_centres for each in (proposal.estimate, proposal.learned_estimate))
     return Solved(
         view.plant.recipe, witness, claims, next(estimates), next(estimates), proposal.warnings

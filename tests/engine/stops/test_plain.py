@@ -1,5 +1,7 @@
 """Probabilities and total cost on continuous plants, against closed forms and a fine grid."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -7,6 +9,11 @@ from scipy.stats import norm
 
 from tests.engine.pipeline import changed, refusal, verified
 from wmdp_engine.choosing import plain_sizes
+from wmdp_engine.trusted.bounds.kinds import check_any
+from wmdp_engine.trusted.bounds.shaped_total import Shape
+from wmdp_engine.trusted.errors import WitnessError
+from wmdp_engine.trusted.formats import read
+from wmdp_engine.trusted.models.whole import build_whole
 
 POINTS = np.linspace(-2, 2, 801)[1::2]
 """The middles of 400 fine cells."""
@@ -204,3 +211,36 @@ def test_a_target_refines_the_cells(monkeypatch):
         line(cells=None, steps=2) | {"target_loss": 0.8 * loose.loss_bound}
     ).certificate
     assert tight.target == "met"
+
+
+@pytest.mark.parametrize("action", [LEVELS, RANGE])
+def test_a_supplied_rule_may_read_the_step(action):
+    problem = line(action, steps=2) | {"policy": {"rule": {"u": "0.5 * step"}}}
+    _, lower, upper, _ = decided(result := verified(problem), 1)
+    assert (decided(result, 0)[0] == 0).all() and (decided(result, 1)[0] == 0.5).all()
+    truth = kernel(0.5).sum(axis=1)
+    assert (lower <= truth).all() and (truth <= upper).all()
+
+
+def slow_walk(cells):
+    """It takes about 30 steps, in each of which plain cells lose their width."""
+    state = {"name": "x", "min": -2, "max": 2, "cells": cells, "outside": "saturate"}
+    moves = {"next": {"x": "x + 0.1 + 0.1 * w"}, "cost": "1", "terminal": "x >= 1.5"}
+    problem = changed(line(), state=[state], action=[], **moves)
+    return problem | {"criterion": {"type": "total"}, "start": [{"x": -1.5}]}
+
+
+def test_a_shape_tightens_a_long_run_s_total():
+    """By renewal theory, the mean is the distance plus the mean overshoot, over the mean step."""
+    result = verified(slow_walk(200))
+    value, truth = result.certificate.value, (3 + (0.1**2 + 0.04**2) / 0.2) / 0.1
+    assert "witness/shape.npy" in result.files
+    assert value.lower <= truth <= value.upper < value.lower + 1.5
+
+
+def test_a_proof_for_one_shape_does_not_pass_for_another():
+    result = verified(slow_walk(100))
+    evidence = read(result.certificate.format, result.files)
+    model, witness = build_whole(*evidence[1:4]), evidence.witness
+    with pytest.raises(WitnessError, match="exceeds"):
+        check_any(model, replace(witness, shape=Shape(0.9 * witness.shape.nodes)))

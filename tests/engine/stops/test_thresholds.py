@@ -28,6 +28,8 @@ def plant(cost, move=None, criterion=DISCOUNTED, start=0.99, **state):
     [
         ("x >= 1", None, 0.99, {"cells": 20}),
         ("x >= 1", "0.5 * x + 0.8 * w", 0.99, {"cells": 20}),
+        ("x >= 1", "0.5 * x + w", 0.99, {"cells": 20}),
+        ("x > 1", "0.5 * x + w", 1, {"cells": 20}),
         ("x > 1", "min(x + w, 1)", 1, {"cells": 20}),
         ("x < 1", None, 1, {"cells": 20}),
         ("x <= 1", None, 1.01, {"cells": 20}),

@@ -12,7 +12,7 @@ from wmdp_engine.choosing.learn import with_grid
 from wmdp_engine.choosing.plant_sizes import Budget
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.choosing.simulation import Runs, simulate
-from wmdp_engine.choosing.thresholds import with_thresholds
+from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
 from wmdp_engine.search.plants.interpolation import interpolated
 from wmdp_engine.search.plants.surrogate import Solution, Surrogate, actions_of
 from wmdp_engine.trusted.arrays import Columns, Vector
@@ -105,7 +105,7 @@ class Draft:
             cells.get(axis.name, axis.size) for axis in plant.grid.axes
         )
         entries = pairs * math.prod(plant.system.noise.atom_shape) / self.share_of_effort
-        cuts = self.cuts(cells, effort, visited, weights)
+        cuts = with_post_thresholds(problem, plant, self.cuts(cells, effort, visited, weights))
         edges = with_thresholds(problem, edges, fixed)
         return with_grid(plant.recipe, edges, cuts, entries <= NOMINAL_ENTRIES)
 

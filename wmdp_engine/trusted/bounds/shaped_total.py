@@ -34,9 +34,23 @@ class ShapedEnding(EndingWitness):
 
 
 def shaped_view(view: PlainPlant, shape: Vector) -> PlainPlant:
-    low, high = (residuals_of(view.choices, shape, side).costs for side in Side)
-    backups = replace(view.backups, costs=Interval(low, high), least_costs=low)
-    return replace(view, backups=backups, stops=stops_less(view.plant, view.stops, shape))
+    """What a run pays in a cell that surely stops is charged to the step that leads there."""
+    stops, needed = stops_less(view.plant, view.stops, shape), view.choices.needed.ravel()
+    assert stops is not None
+    low, high = (
+        replace(
+            view.backups, costs=Interval.point(residuals_of(view.choices, shape, side).costs)
+        ).q(np.where(stops.surely, paid, 0.0), side)
+        for side, paid in zip(Side, stops.payoff, strict=True)
+    )
+    payoff = Interval(*(np.where(stops.surely, 0.0, paid) for paid in stops.payoff))
+    cheapest, dearest = view.cost_range
+    return replace(
+        view,
+        backups=replace(view.backups, costs=Interval(low, high), least_costs=low),
+        stops=stops._replace(payoff=payoff),
+        cost_range=(low[needed].min(initial=cheapest), high[needed].max(initial=dearest)),
+    )
 
 
 def check_shaped_total(view: PlainPlant, witness: ShapedEnding) -> Findings:

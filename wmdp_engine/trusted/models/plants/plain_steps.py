@@ -1,5 +1,6 @@
 """A plant on plain cells, for each step of a probability that has a limit on steps."""
 
+from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.models.abstraction import Bracketed, Supplied
@@ -17,7 +18,9 @@ def staged_plain(
     varies = model_varies(problem)
 
     def own(problem: Problem, tables: Tables, plant: Plant) -> Deployed:
-        return deployed(problem, tables, plant.system.model, plant.grid)
+        """A rule may read `step` where the plant does not, so it is bound to this step's model."""
+        assert isinstance(problem.model, Dynamics)
+        return deployed(problem, tables, problem.model, plant.grid)
 
     def at(problem: Problem, tables: Tables, step: int) -> Bracketed:
         plant = plant_at(first, problem, step) if varies else first
