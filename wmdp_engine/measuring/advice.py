@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from wmdp_engine.choosing.learn import learn
-from wmdp_engine.measuring.families import policies_of
 from wmdp_engine.measuring.gauges import read_measure
+from wmdp_engine.measuring.on_cells import on_cells
 from wmdp_engine.measuring.pipeline import Outcome, spread_of
 from wmdp_engine.planning.pilot import MOST_SAMPLES
 from wmdp_engine.planning.resampling import Population
@@ -97,7 +97,7 @@ class _Forecast:
         outcome, plenty = self.outcome, self._with(self.outcome.certified, MOST_SAMPLES)
         assert outcome.choice is not None
         plenty = plenty.following(None)
-        family = policies_of(plenty, plenty.priced({}, own=True), None, None)
+        family = on_cells(plenty, plenty.priced({}, own=True))
         trial = family.tried(outcome.choice.trial.points)
         unit, units = family.units(trial, spread_of(outcome.solved.claims))
         points = family.best(1e4 * unit * (outcome.choice.trial.excess > 0) / units)

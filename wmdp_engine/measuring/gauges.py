@@ -16,7 +16,7 @@ from wmdp_engine.solving import KEPT_OUTCOMES
 from wmdp_engine.solving.plants import KEPT_CELLS
 from wmdp_engine.trusted.arrays import Columns, Mask, Vector
 from wmdp_engine.trusted.bounds.evaluation import End, policy_end
-from wmdp_engine.trusted.bounds.limits import per_step, step_range, step_weights
+from wmdp_engine.trusted.bounds.limits import per_step, step_weights
 from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.archive import Exhibit
 from wmdp_engine.trusted.documents.policy import Policy
@@ -170,7 +170,7 @@ def _read(model: Frame, plant: PlantRecipe | None) -> Reading:
         Interval(*(end.values + pad * steps for end, _, pad in both)),
         Interval(*(per_step(model, end, side) + pad for end, side, pad in both)),
         search.estimate,
-        step_range(model, ends[0]),
+        ends[0].cost_range,
         Exhibit(Pricing(plant=plant), sides[0] | sides[1]),
     )
 
@@ -179,7 +179,7 @@ def stated_end(model: Frame, arrays: Mapping[str, Vector], side: Side) -> float:
     """The end that a certificate would state over the start states."""
     end = policy_end(model, arrays, side)
     means = per_step(model, end, side) + side * _pad(model, arrays, end)
-    return side * model.headline(side * within(means, step_range(model, end)))
+    return side * model.headline(side * within(means, end.cost_range))
 
 
 def within(means: Vector, ends: tuple[float, float]) -> Vector:

@@ -7,8 +7,10 @@ import numpy as np
 from wmdp_engine.choosing.learn import learn
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.measuring.families import OnPlant, Policies, policies_of
 from wmdp_engine.measuring.gauges import Posts, Reading, draft_of, priced, read_cost, read_measure
+from wmdp_engine.measuring.on_cells import on_cells
+from wmdp_engine.measuring.on_plants import OnPlant
+from wmdp_engine.measuring.policies import Policies
 from wmdp_engine.measuring.relaxing import refutation, tightest
 from wmdp_engine.packing import exhibit_files, to_json
 from wmdp_engine.search.limits import Choice, search_limits
@@ -103,7 +105,8 @@ def _choose(
     case: Case, solved: Solved, posts: Posts | None, last: Outcome | None
 ) -> tuple[Policies, Choice]:
     """A plant's grid was made for the policy with no limits, so it is then made anew."""
-    family = policies_of(case.following(None), solved.claims.model, posts, solved.draft)
+    bare, model = case.following(None), solved.claims.model
+    family = OnPlant(bare, model, posts, solved.draft) if solved.draft else on_cells(bare, model)
     free = family.tried(family.points_of(solved.claims.found.policy))
     if case.problem.policy:
         free = family.tried(family.best(np.zeros(free.excess.size)))
@@ -118,7 +121,7 @@ def _choose(
     case = replace(case, recipe=recipe)
     posts = _posts(solved, family.policy_of(rough.trial.points))
     model = priced(case, {}, True, posts)[0]
-    family = policies_of(case, model, posts, draft_of(model, family.draft))
+    family = OnPlant(case, model, posts, draft_of(model, family.draft))
     free = family.tried(family.best(np.zeros(free.excess.size)))
     guess = rough.multipliers if rough.trial.met else None
     return family, search_limits(family, free, units, effort, guess)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.measuring.families import OnPlant, Policies
 from wmdp_engine.measuring.gauges import draft_of, priced
+from wmdp_engine.measuring.on_plants import OnPlant
+from wmdp_engine.measuring.policies import Policies
 from wmdp_engine.packing import witness_arrays
 from wmdp_engine.solving import solve, solve_staged
 from wmdp_engine.solving.plants import on_grid

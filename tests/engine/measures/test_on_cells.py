@@ -185,3 +185,10 @@ SHOP = shop(2).problem([3] * 3, measures={"m": {"of": "u", "at_most": 1}})
 )
 def test_what_is_not_supported_is_refused_by_name(changes, words):
     assert words in refusal(SHOP | changes)
+
+
+def test_a_run_that_can_stop_only_at_a_later_step_counts_as_nothing_from_then():
+    model = {"type": "dynamics", "state": [integer("x", 0)], "cost": "1", "terminal": "step >= 1"}
+    problem = {"criterion": {"type": "horizon", "steps": 4}, "model": model}
+    (found,) = verified(problem | {"measures": {"on": {"of": "1"}}}).certificate.measures
+    assert found.lower <= 0.25 <= found.upper < 0.2501

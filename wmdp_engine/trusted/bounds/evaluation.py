@@ -27,7 +27,7 @@ class End(NamedTuple):
     values: Vector
     """For each cell, in the sign of costs."""
     cost_range: tuple[float, float]
-    """Of one step of a run that goes on."""
+    """Of one step. Where a run can stop it holds 0, which each later step then counts as."""
 
 
 def policy_ends(model: Frame, arrays: Mapping[str, Vector]) -> tuple[End, End]:
@@ -52,12 +52,12 @@ def _end(model: Frame, arrays: Mapping[str, Vector], side: Side, name: str) -> E
             return End(joined([each.values for each in steps]), (least.min(), most.max()))
         case Bracketed(), Endless() if model.supplied:
             values = value_bound(model, arrays[name], side, model.supplied.mask)
-            return End(values, model.cost_range)
+            return End(values, _with_stops(model, model.cost_range))
         case Plant(), Endless() if model.supplied:
             choices, shape, v = supplied_choices(model), arrays[f"{name}_shape"], arrays[name]
             found = bounded(choices, ShapedWitness(shape, v, v), side)
             values = with_shape(model, shape, found.going_on(side, choices), side)
-            return End(values, found.residuals.cost_range)
+            return End(values, _with_stops(model, found.residuals.cost_range))
     raise WitnessError("no policy can be evaluated in this model")
 
 
@@ -66,7 +66,8 @@ def _on_cells(model: Staged[Bracketed], side: Side) -> Iterator[End]:
     supplied, steps = model.supplied, reversed(range(model.criterion.steps))
     assert supplied is not None
     for backed, step in zip(backward(model, side, lambda k: supplied(k).mask), steps, strict=True):
-        yield End(backed.values, model.at(step).cost_range)
+        built = model.at(step)
+        yield End(backed.values, _with_stops(built, built.cost_range))
 
 
 def _shaped(model: Staged[Plant], shapes: Vector, side: Side) -> Iterator[End]:
@@ -75,4 +76,10 @@ def _shaped(model: Staged[Plant], shapes: Vector, side: Side) -> Iterator[End]:
     for step in reversed(range(model.criterion.steps)):
         choices = supplied_choices(model.at(step), model.supplied(step))
         cost_range = relative.back_up(step, choices).residuals.cost_range
-        yield End(with_shape(choices.plant, shapes[step], relative.going_on, side), cost_range)
+        values = with_shape(choices.plant, shapes[step], relative.going_on, side)
+        yield End(values, _with_stops(choices.plant, cost_range))
+
+
+def _with_stops(model: Frame, cost_range: tuple[float, float]) -> tuple[float, float]:
+    least, most = cost_range
+    return (min(least, 0.0), max(most, 0.0)) if model.stops else cost_range

@@ -72,15 +72,9 @@ def _lost(model: Frame) -> float:
     return float(sum_error(getattr(model.criterion, "steps", 0) + 32))
 
 
-def step_range(model: Frame, end: End) -> tuple[float, float]:
-    """A run that has stopped counts as 0 in each later step."""
-    least, most = end.cost_range
-    return (min(least, 0.0), max(most, 0.0)) if model.one_step.stops else (least, most)
-
-
 def per_step(model: Frame, end: End, side: Side) -> Vector:
     mean = end.values / step_weights(model)
-    return np.asarray(np.clip(mean + side * _lost(model) * np.abs(mean), *step_range(model, end)))
+    return np.asarray(np.clip(mean + side * _lost(model) * np.abs(mean), *end.cost_range))
 
 
 def over_starts(model: Frame, means: Interval) -> tuple[float, float]:
