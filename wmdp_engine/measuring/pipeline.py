@@ -112,7 +112,8 @@ def _choose(
         free = family.tried(family.best(np.zeros(free.excess.size)))
     units, effort = family.units(free, spread_of(solved.claims)), family.effort
     if last and last.choice:
-        brief = effort._replace(prices=effort.prices // 2, switches=effort.switches // 2)
+        share = 4 if solved.draft else 2
+        brief = effort._replace(prices=effort.prices // share, switches=effort.switches // share)
         return family, search_limits(family, free, units, brief, last.choice.multipliers)
     if free.met or case.problem.policy or not isinstance(family, OnPlant):
         return family, search_limits(family, free, units, effort)
@@ -143,7 +144,7 @@ def _compare(outcome: Outcome, learned: Policy, last: Outcome | None) -> None:
     if choice.trial.met and choice.multipliers.any():
         known = last.bound_multipliers if last else None
         start = choice.multipliers if known is None else np.sqrt(known * choice.multipliers)
-        tries = min(family.effort.relaxations, 2) if last else family.effort.relaxations
+        tries = (1 if solved.draft else 2) if last else family.effort.relaxations
         kept = tightest(case, family, free, means, start, tries)
     for at, each in enumerate(kept):
         outcome.files |= exhibit_files(f"{folders.RELAXED}{at}/", each.exhibit)
