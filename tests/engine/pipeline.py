@@ -11,7 +11,7 @@ from wmdp_engine.trusted.verify import verify
 
 
 def abstraction(document):
-    problem = parse_problem(document)
+    problem = parse_problem(document).at()
     tables = read_inputs(problem, LocalSources()).tables
     return enumerated(problem, tables)[1]
 

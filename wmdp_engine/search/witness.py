@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from wmdp_engine.search.couples import search_couples
 from wmdp_engine.search.ending import search_ending
 from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import Solution, solve_model
+from wmdp_engine.search.nominal.criteria import with_outside
 from wmdp_engine.search.proposal import CUT_SHORT, Proposal
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.bracket import BracketWitness, backed_up, value_bound
@@ -52,7 +52,7 @@ def nominal_solution(model: Bracketed, nominal: FiniteModel) -> Solution:
         return solve_model(nominal, discount, tolerance)
     # A run that stops is worth 0, so the values have no free constant.
     ended = np.append(model.stops.surely, True)
-    found = solve_model(_with_outside(nominal), discount, tolerance, ended)
+    found = solve_model(with_outside(nominal), discount, tolerance, ended)
     values = found.values[:-1]
     return replace(found, values=values, relative=values, policy=found.policy[:-1])
 
@@ -186,11 +186,3 @@ class _Searcher:
             witness.rival = raced(
                 Race(coupling, witness.policy, certified), best, own, upper, lower
             )
-
-
-def _with_outside(nominal: FiniteModel) -> FiniteModel:
-    """With a last state, which takes what each row lacks of 1."""
-    lacking = np.maximum(1 - nominal.transitions.sum(axis=1), 0.0)[:, None]
-    blocks = [[nominal.transitions, lacking], [None, np.ones((nominal.actions, 1))]]
-    costs = np.vstack([nominal.costs, np.zeros(nominal.actions)])
-    return FiniteModel(sparse.block_array(blocks, format="csr"), costs)

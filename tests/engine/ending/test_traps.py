@@ -190,6 +190,7 @@ def walk_log(rows, **model):
 def test_total_cost_from_a_log():
     steps = 10 / 7 + 100 / 49 + 790 / 343
     result = assert_value(walk_log(10**6, cost="1"), steps, 0.15)
+    assert result.certificate.value.estimate == pytest.approx(steps, rel=1e-8)
     assert result.decisions.decide([{"s": 0}])[0].action == {"push": 1}
     unvisited = changed(walk_log(10**6, cost="1"), state=[integer("s", 4)])
     assert "the data cannot yet show that any policy ends" in refusal(unvisited)

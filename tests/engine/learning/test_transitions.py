@@ -177,3 +177,16 @@ def test_a_steep_plant_is_enclosed_at_every_point_of_each_cell(seed):
     for v in (rng.normal(size=10), np.arange(10.0), np.arange(10.0) ** 2):
         assert (model.backups.q(v, Side.LOWER)[rows] <= 0.5 * v[ahead]).all()
         assert (0.5 * v[ahead] <= model.backups.q(v, Side.UPPER)[rows]).all()
+
+
+@pytest.mark.parametrize("discount", [0.9, None])
+def test_a_well_tried_action_beats_one_that_looks_better_on_two_rows(discount):
+    # From 0, action 0 falls into the dear state 1 one time in ten. Action 1 has not yet.
+    columns = {"x": [0, 0, 0, 1, 1], "u": [0, 0, 1, 0, 1], "next_x": [0, 1, 0, 0, 0]}
+    columns["n"] = [90_000, 10_000, 2, 10**5, 10**5]
+    problem = log_problem([integer("x", 1)], columns, discount, cost="x")
+    problem["model"]["data"]["repeats"] = "n"
+    decision = verified(problem).decisions.decide([{"x": 0}])[0]
+    truth = 1 / 11 if discount is None else 0.09 / (1 - 0.81 - 0.081)
+    assert decision.action == {"u": 0} and decision.value.estimate == pytest.approx(truth)
+    assert truth <= decision.value.upper <= 1.1 * truth

@@ -6,11 +6,13 @@ charge also makes waiting dearer than getting on, so the policy is prompt.
 """
 
 import numpy as np
+from scipy import sparse
 
-from wmdp_engine.search.fixed_point import MAX_WORK, Iteration, Operator, choices_of
+from wmdp_engine.search.fixed_point import CALL_WORK, MAX_WORK, Iteration, Operator, choices_of
+from wmdp_engine.search.nominal.linear import SparseSolvers
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.criteria import Total
-from wmdp_engine.trusted.models.abstraction import Backups, Bracketed
+from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Bracketed
 from wmdp_engine.trusted.rounding import Side, sum_down
 
 # Plain sweeps before acceleration is tried, and its rounds without progress before it is dropped.
@@ -21,6 +23,9 @@ LAP = 12
 # Beyond this multiple of the slack, rounding hides it.
 DIVERGED = 1e12
 MOST_REPAIRS = 300
+# Newton's method ends after so many steps without progress. Each costs this much for each entry.
+IDLE_NEWTON_STEPS = 4
+SOLVE_WORK = 500
 # Whatever they cost, a bound gets this many sweeps over all rows.
 FEWEST_SWEEPS = 60
 
@@ -85,6 +90,9 @@ class Recursion:
         iteration, share = self._iteration, self._budget / 4
         iteration.budget = iteration.work + share
         v, near = self._plainly(self.finish(v), slack, PLAIN_SWEEPS)
+        if not near and isinstance(self.model, Abstraction):
+            v, near = self._by_newton(v, slack, self.model.nominal.transitions)
+            iteration.budget = iteration.work + share
         if not near:
             v = iteration.settle(v, lambda *_: abs(slack) / 4, PATIENCE)
             iteration.budget = iteration.work + share
@@ -160,3 +168,28 @@ class Recursion:
             last, leap = moved, leap * 4 if steady else max(leap / 2, 1.0)
             v = self.finish(v + steady * leap * moved)
         return v, False
+
+    def _by_newton(
+        self, start: Vector, slack: float, laws: sparse.csr_array
+    ) -> tuple[Vector, bool]:
+        """With the learned laws as the derivative, long runs take no longer than short ones.
+
+        That fails where the true laws may be far from them, and it then gives the start back.
+        """
+        v, iteration, solvers = start, self._iteration, SparseSolvers(start.size, True)
+        least, most_free, idle = np.inf, 0, 0
+        while idle < IDLE_NEWTON_STEPS and iteration.work <= iteration.budget:
+            image = self.sweep(v, slack)
+            if (size := np.abs(image - v).max()) <= abs(slack) / 2:
+                return v, True
+            free = ~self._idle & (image > self.limits[0]) & (image < self.limits[1])
+            idle = 0 if size < least / 2 or free.sum() > most_free else idle + 1
+            least, most_free = min(least, size), max(most_free, int(free.sum()))
+            chosen = laws[np.arange(v.size) * self._among.shape[1] + self.policy]
+            moves = sparse.diags_array(free * (1 - 1 / DIVERGED)) @ chosen
+            iteration.work += SOLVE_WORK * moves.nnz + 4 * CALL_WORK
+            step = solvers.of(sparse.eye_array(v.size, format="csr") - moves)(image - v)
+            # Such a step comes of a policy that never ends.
+            stuck = ~(np.abs(step) < abs(slack) * DIVERGED / 10)
+            v = self.finish(np.where(stuck, image, v + step))
+        return start, False

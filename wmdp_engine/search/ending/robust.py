@@ -103,7 +103,7 @@ def _total(model: Bracketed, rivals: Mask, own: Mask, choosing: bool) -> Bracket
         unproved = proof_of(zeros, standing=2 * ranks - 1), proof_of(zeros, standing=zeros - 1)
         return Bracket(*unproved, policy, zeros, zeros > 0, ~ending)
     scale = float(np.abs(model.cost_range).max()) or 1.0
-    high = 5 * (max(model.cost_range[1], 0.0) + scale / 100) * steps
+    high = _dearest(model, safe, steps, scale)
     ceiling = CEILING * max(float(high.max()), scale) if not ending.all() else np.inf
     inside = np.where(ending, high, ceiling)
     lower, gaining = _lower_total(model, rivals, ranks > 0, inside, ceiling, scale)
@@ -165,6 +165,22 @@ def _narrowed(
     return lower.best, upper.best
 
 
+def _payoffs(model: Bracketed) -> tuple[float, float]:
+    """The range of what a run pays as it stops. Beyond a range, that is 0."""
+    if (stops := model.stops) is None:
+        return 0.0, 0.0
+    low, high = (end[stops.possibly] for end in stops.payoff)
+    return float(low.min(initial=0.0)), float(high.max(initial=0.0))
+
+
+def _dearest(model: Bracketed, among: Mask, steps: Vector, scale: float) -> Vector:
+    """A first upper bound: each step at the dearest cost, and then the dearest payoff."""
+    dearest = model.backups.q(np.zeros(steps.size), Side.UPPER, np.flatnonzero(among)).max(
+        initial=0
+    )
+    return model.stopped(5 * (dearest + scale / 100) * steps + _payoffs(model)[1], Side.UPPER)
+
+
 def _lower_total(
     model: Bracketed, rivals: Mask, trapped: Mask, inside: Vector, ceiling: float, scale: float
 ) -> tuple[_Bound, Mask]:
@@ -173,8 +189,9 @@ def _lower_total(
     going = rivals & ~(trapped | (model.stops.surely if model.stops else False))[:, None]
     held = np.where(trapped, ceiling, np.nan)
     if (model.motion().least_costs[going.ravel()] >= 0).all():
-        recursion = Recursion(model, Side.LOWER, rivals, False, (0.0, ceiling), held)
-        return _Bound(recursion, True, recursion.finish(np.zeros(held.size)), policy), gaining
+        floor = _payoffs(model)[0]
+        recursion = Recursion(model, Side.LOWER, rivals, False, (floor, ceiling), held)
+        return _Bound(recursion, True, recursion.finish(np.full(held.size, floor)), policy), gaining
     while True:
         recursion = Recursion(model, Side.LOWER, rivals, False, (-np.inf, ceiling), held)
         slack = SLACKS[0] * scale
@@ -231,7 +248,7 @@ def _steps(
     model: Bracketed, among: Mask, choosing: bool, held: Vector
 ) -> tuple[Vector | None, Indices]:
     """τ, which falls by a quarter in each step, and the policy that it is for."""
-    limits = 0.0, np.inf
+    limits, held = (0.0, np.inf), np.where(model.stops.surely if model.stops else False, 0.0, held)
     recursion = Recursion(model, Side.UPPER, among, choosing, limits, held, model.motion())
     steps, near = recursion.approach(np.zeros(held.size), 1.0)
     return recursion.secured(steps, 1.0) if near else None, recursion.policy

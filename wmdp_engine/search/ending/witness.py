@@ -4,13 +4,15 @@ import numpy as np
 
 from wmdp_engine.search.ending.bracket import Bracket
 from wmdp_engine.search.ending.exact import exact_bracket
+from wmdp_engine.search.ending.learned import learned_cost
+from wmdp_engine.search.ending.paired import paired_witness
 from wmdp_engine.search.ending.refusals import require_optimum, require_policy, unbounded_states
 from wmdp_engine.search.ending.robust import robust_bracket
 from wmdp_engine.search.proposal import CUT_SHORT, Proposal
 from wmdp_engine.trusted.arrays import Mask
 from wmdp_engine.trusted.bounds.check import in_reference
 from wmdp_engine.trusted.bounds.ending import EndingWitness, is_known
-from wmdp_engine.trusted.models.abstraction import Bracketed
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 
 
@@ -28,7 +30,9 @@ def _proposal(model: Bracketed, place: str | None = None) -> Proposal:
         own = _bracket(model, model.supplied.mask, model.supplied.mask, False)
         require_policy(model, own, place or "policy")
     warnings = [CUT_SHORT] * (best.cut_short or own.cut_short) + unbounded_states(model, best, own)
-    return Proposal(_witness(model, best, own), own.estimate, best.estimate, warnings)
+    witness = _witness(model, best, own)
+    witness.paired = paired_witness(model, witness)
+    return Proposal(witness, own.estimate, best.estimate, warnings)
 
 
 def _beside_reference(model: FiniteAbstraction) -> Proposal:
@@ -48,12 +52,16 @@ def _beside_reference(model: FiniteAbstraction) -> Proposal:
 
 
 def _bracket(model: Bracketed, rivals: Mask, own: Mask, choosing: bool) -> Bracket:
-    if not (isinstance(model, FiniteAbstraction) and is_known(model.motion())):
-        return robust_bracket(model, rivals, own, choosing)
-    found = exact_bracket(model, own)
-    if np.array_equal(rivals, own):
+    if isinstance(model, FiniteAbstraction) and is_known(model.motion()):
+        found = exact_bracket(model, own)
+        if not np.array_equal(rivals, own):
+            found = found._replace(lower=exact_bracket(model, rivals).lower)
+    else:
+        found = robust_bracket(model, rivals, own, choosing)
+    if model.certain or not (isinstance(model, Abstraction) and model.stops):
         return found
-    return found._replace(lower=exact_bracket(model, rivals).lower)
+    table = model.supplied.table if model.supplied and not choosing else found.policy
+    return found._replace(estimate=learned_cost(model, table, found.estimate))
 
 
 def _witness(model: Bracketed, best: Bracket, own: Bracket) -> EndingWitness:

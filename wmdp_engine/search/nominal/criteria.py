@@ -54,6 +54,14 @@ def solve_discounted(
     return Solution(values, bellman.relative, bellman.policy, error, error <= tolerance)
 
 
+def with_outside(nominal: FiniteModel) -> FiniteModel:
+    """With a last state, which takes what each row lacks of 1."""
+    lacking = np.maximum(1 - nominal.transitions.sum(axis=1), 0.0)[:, None]
+    blocks = [[nominal.transitions, lacking], [None, np.ones((nominal.actions, 1))]]
+    costs = np.vstack([nominal.costs, np.zeros(nominal.actions)])
+    return FiniteModel(sparse.block_array(blocks, format="csr"), costs)
+
+
 def _absorbing(model: FiniteModel, terminal: Mask) -> FiniteModel:
     """The model with each terminal state looping at cost 0, under the actions that it allows."""
     stopped = np.repeat(terminal, model.actions)

@@ -23,8 +23,10 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.bracket import best_of, require_vector
 from wmdp_engine.trusted.bounds.check import in_reference, require_allowed
+from wmdp_engine.trusted.bounds.ending_paired import paired_loss
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.formulas import formula_bounds
+from wmdp_engine.trusted.bounds.paired import PairedWitness
 from wmdp_engine.trusted.bounds.witness import Compared, Parts
 from wmdp_engine.trusted.criteria import Eventually, Total
 from wmdp_engine.trusted.documents.certificate import Method
@@ -51,13 +53,14 @@ class EndingWitness(Compared):
     PARTS: ClassVar[Parts] = {
         part: (Proof, (part, f"{part}_fine", f"{part}_steps", f"{part}_standing"))
         for part in ("lower", "upper", "supplied_lower", "learned_upper")
-    }
+    } | {"paired": (PairedWitness, ("pairs", "pair_values"))}
 
     lower: Proof
     upper: Proof
     """For the certified policy."""
     supplied_lower: Proof | None = None
     learned_upper: Proof | None = None
+    paired: PairedWitness | None = None
 
 
 def check_ending(model: Bracketed, witness: EndingWitness) -> Findings:
@@ -84,7 +87,7 @@ def check_ending(model: Bracketed, witness: EndingWitness) -> Findings:
         exact = check_ending(truth, witness.exact)
         lower, upper = np.maximum(lower, exact.lower), np.minimum(upper, exact.upper)
         least, by_state["exact"] = np.maximum(least, exact.least_loss), exact.loss
-    by_state["paired"] = Unavailable("it needs a discount, an average or a limit on steps")
+    by_state["paired"] = paired_loss(model, witness.paired, table, lower, upper)
     by_state["bracket"] = bracket
     formulas = formula_bounds(model.criterion, Unavailable(""), None, certified)
     policy, values = model.exported(table), Interval(lower, upper)
