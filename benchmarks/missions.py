@@ -110,11 +110,11 @@ def measure(name: str) -> str:
     from scipy import stats  # noqa: F401  (a warm process has loaded it)
 
     warm_up()
-    began = time.perf_counter()
+    began, worked = time.perf_counter(), time.process_time()
     result = certify(MISSIONS[name])
-    certified = time.perf_counter()
+    certified, worked = time.perf_counter(), time.process_time() - worked
     assert result.certificate and verify(result.certificate, result.files)[-1].passed
-    seconds = f"{certified - began:.0f} | {time.perf_counter() - certified:.0f}"
+    seconds = f"{certified - began:.0f} | {worked:.0f} | {time.perf_counter() - certified:.0f}"
     cells, lower, upper, least = over_domain(result)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     figures = f"{lower:.5f} to {upper:.5f} | {least:.5f} | {result.certificate.loss_bound:.2g}"
@@ -127,8 +127,8 @@ def main() -> None:
     names = parser.parse_args().names or list(MISSIONS)
     if unknown := set(names) - set(MISSIONS):
         parser.error(f"there is no plant '{min(unknown)}'")
-    print("| plant | cells | mean | least | loss bound | certify, s | verify, s | GB |")
-    print("|---" * 8 + "|")
+    print("| plant | cells | mean | least | loss bound | certify, s | CPU, s | verify, s | GB |")
+    print("|---" * 9 + "|")
     for name in names:
         # A process for each, so that its peak memory is its own.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -7,7 +7,9 @@ from wmdp_engine.choosing import limits
 from wmdp_engine.choosing.plant_sizes import RUNGS, dimensions, options
 from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.refusals import worded
+from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
+from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.dynamics.build import needs_posts
@@ -65,7 +67,7 @@ def preflight(problem: Problem) -> Size:
         raise ProblemError('model.data is missing; give it, or ask how much with "task": "plan"')
     if model.data and not sampled:
         raise ProblemError("model.data: no noise is sampled and nothing is unknown; remove it")
-    size = _size(model, problem.criterion.steps or 1)
+    size = _size(model, problem.criterion)
     for name, rule in ((problem.policy and problem.policy.rule) or {}).items():
         action = next((each for each in model.action if each.name == name), None)
         bound(model, rule, f"policy.rule.{name}", model.state, result=action)
@@ -111,13 +113,16 @@ def _check_dynamics(model: Dynamics) -> None:
             KnownLaw.of(group[0])
 
 
-def _size(model: Model, steps: int) -> Size:
+def _size(model: Model, goal: Criterion) -> Size:
     actions = math.prod(action.count for action in model.action if not action.ranged)
     cells = math.prod(
         state.cells or 1 if state.continuous else state.count for state in model.state
     )
-    limits.require_pairs_fit(cells, actions)
-    limits.require_steps_fit(steps, cells)
+    plain = (
+        isinstance(model, Dynamics) and dimensions(model) and isinstance(goal.meaning, Probability)
+    )
+    limits.require_pairs_fit(cells, actions, limits.MAX_PLANT_ROWS if plain else limits.MAX_PAIRS)
+    limits.require_steps_fit(goal.steps or 1, cells)
     chosen = any(state.continuous and not state.cells for state in model.state)
     if not isinstance(model, Dynamics):
         return Size(None if chosen else int(cells), int(actions), None)

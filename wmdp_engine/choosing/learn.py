@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wmdp_engine.choosing.limits import WorkBudget
+from wmdp_engine.choosing.limits import WorkBudget, require_steps_fit
 from wmdp_engine.choosing.plant_sizes import Budget, dimensions
 from wmdp_engine.choosing.recipes import Edges, choose, choose_plant
 from wmdp_engine.refusals import worded
@@ -50,6 +50,7 @@ def enumerated(problem: Problem, tables: Tables) -> tuple[Recipe, Abstraction]:
     recipe = choose(problem, tables)
     model = build(problem, tables, recipe, WorkBudget())
     assert isinstance(model, Abstraction)
+    require_steps_fit(problem.criterion.steps or 1, model.grid.size)
     probe_rule(problem, model)
     return recipe, model
 

@@ -18,13 +18,13 @@ from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.staged import model_varies
 
 # The most cells at an effort of 1, by the number of continuous states.
-CELLS = {0: 1, 1: 1200, 2: 6e5, 3: 6e5, 4: 6e5}
+CELLS = {0: 1, 1: 1200, 2: 6e5, 3: 4.5e5, 4: 4e5}
 FEWEST_CELLS = {0: 1, 1: 200, 2: 900, 3: 2000, 4: 4000}
 # A cell takes as long as this many of its rows, for its part in the stages and in the decisions.
 # With no limit on steps most sweeps read one row of each cell, so there it counts for more.
 CELL_ROWS, ENDLESS_CELL_ROWS = 25, 100
 # Rows of all sweeps together, and how many sweeps a search with no limit on steps counts as.
-WORK, ENDLESS_SWEEPS, TOTAL_SWEEPS = 1.2e8, 24, 120
+WORK, ENDLESS_SWEEPS, TOTAL_SWEEPS = 1.2e8, 30, 120
 MOST_ROWS = 2 * MAX_PLANT_ROWS
 # With samples the data hold the bound up, and advice solves many times.
 SAMPLED_SHARE = 0.15
@@ -68,7 +68,7 @@ class PlainBudget:
         """For the other continuous states together."""
         count, options = dimensions(self.plant.system.model), self._options
         each = options + (CELL_ROWS if self.problem.criterion.steps else ENDLESS_CELL_ROWS)
-        wanted = min(self._rows / each, self.effort * CELLS[4])
+        wanted = min(self._rows / each, self.effort * CELLS[2])
         wanted = min(wanted / self._listed_cells, self.effort * CELLS[count])
         if count == 1:
             # With no other axis to share it, a stage's work is the square of the cells.

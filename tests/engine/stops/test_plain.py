@@ -133,6 +133,8 @@ def test_a_supplied_rule_on_a_range(steps):
     }
     result = assert_holds(problem, 0.45, rule=-0.2 * POINTS)
     assert result.certificate.loss_lower_bound > 0.2
+    estimate = result.decisions.decide([{"x": float(POINTS[150])}])[0].value.estimate
+    assert estimate == pytest.approx(chances(problem, result, -0.2 * POINTS)[1][150], abs=0.03)
 
 
 def test_a_supplied_rule_on_listed_actions():

@@ -77,9 +77,10 @@ def _changes(
     def held(x: Vector, env: dict[str, Interval]) -> Vector:
         return np.asarray(enclose(comparison, env | {state.name: Interval.point(x)}).lo > 0)
 
-    mesh = np.linspace(*state.span, THRESHOLD_MESH + 1)
+    # No step may span 0, or the floats in it would be too many to count.
+    mesh = np.union1d(np.linspace(*state.span, THRESHOLD_MESH + 1), np.clip(0.0, *state.span))
     truth = held(mesh[None], {name: Interval.point(x[:, None]) for name, x in cases.items()})
-    case, at = np.nonzero(truth[:, 1:] != truth[:, :-1])
+    case, at = np.argwhere(truth[:, 1:] != truth[:, :-1])[:THRESHOLD_CASES].T
     env = {name: Interval.point(x[case, None]) for name, x in cases.items()}
     before, below, above = truth[case, at, None], _ranks(mesh[at, None]), _ranks(mesh[at + 1, None])
     while (above - below > 1).any():
