@@ -30,6 +30,9 @@ acceptance: $(UV)
 		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/run.py
 	$(RUN) python ../shared/acceptance/faults.py false_bounds false_words planned one_import
 	$(RUN) python ../shared/acceptance/continuous.py
+	PYTHONPATH=../shared/acceptance $(RUN) python -c \
+		'import objectives; print(*(check.__name__ for check in objectives.CHECKS))' \
+		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/objectives.py
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -61,8 +61,18 @@ def machine(rng: np.random.Generator) -> Iterator[Table]:
     )
 
 
+def battery(rng: np.random.Generator) -> Iterator[Table]:
+    """A site's load as a multiple of its forecast, for each hour of half a year."""
+    yield ("load_ratios.csv", ["ratio"], zip((1 + disturbances(rng, 0.15, 4380)).round(3)))
+
+
+def cold_room(rng: np.random.Generator) -> Iterator[Table]:
+    """The warming by door openings, for each quarter of an hour of twelve weeks."""
+    yield ("door_heat.csv", ["door"], zip(rng.gamma(2, 0.2, 8064).clip(0, 2.5).round(2)))
+
+
 def make(folder: Path) -> None:
-    for seed, plant in enumerate((demand, thermostat, tank, machine)):
+    for seed, plant in enumerate((demand, thermostat, tank, machine, battery, cold_room)):
         for name, header, rows in plant(np.random.default_rng(seed)):
             with (folder / name).open("w", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerows([header, *rows])

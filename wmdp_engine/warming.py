@@ -38,7 +38,10 @@ def warm_up() -> None:
     solve(problem, {TABLE: Samples(table)}, *learn(problem, {TABLE: Samples(table)}))
     line = {"min": 0, "max": 1}
     plant = {"state": [{"name": "x", "cells": 2, **line}], "action": [{"name": "u", **line}]}
-    problem = parse_problem(
-        {"model": shared | plant | {"type": "dynamics"}, "criterion": criterion}
-    )
-    solve(problem, {}, *learn(problem, {}))
+    drifting = plant | {"noise": [known], "next": {"x": "x + y - u"}}
+    for model, goal in (
+        (plant, criterion),
+        (drifting, {"type": "probability", "reach": "x >= 0.5"}),
+    ):
+        problem = parse_problem({"model": shared | model | {"type": "dynamics"}, "criterion": goal})
+        solve(problem.at(), {}, *learn(problem.at(), {}))

@@ -51,13 +51,11 @@ def _loss(problem: Problem, claims: Stated) -> str:
         return f"this policy is {_optimal(problem)}."
     relative = claims.relative_loss
     share = (
-        ""
-        if relative is None or relative > 1
-        else f" ({_shown(100 * relative, ROUND_CEILING, 2)}%)"
+        "" if relative is None or relative > 1 else f" ({shown(100 * relative, ROUND_CEILING, 2)}%)"
     )
-    amount = f"at most {_shown(claims.loss, ROUND_CEILING)}{share}"
+    amount = f"at most {shown(claims.loss, ROUND_CEILING)}{share}"
     if claims.least_loss > 0:
-        amount = f"at least {_shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
+        amount = f"at least {shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
     span = " per step" if isinstance(claims.model.criterion, Average) else ""
     if steps := problem.criterion.steps:
         span = f" over {steps_of(steps)}"
@@ -71,8 +69,7 @@ def _chance(problem: Problem, claims: Stated) -> str:
     lower, upper = claims.in_user_sign(found.lower, found.upper)
     low, high = claims.value(lower, Side.LOWER), claims.value(upper, Side.UPPER)
     least, most = _chance_shown(low, ROUND_FLOOR), _chance_shown(high, ROUND_CEILING)
-    limited = any(each.limit is not None for each in problem.measures.values())
-    others = "no policy that meets the limits" if limited else "no policy"
+    others = "no policy that meets the limits" if _limited(problem) else "no policy"
     if high - low <= max(1e-6 * min(high, 1 - low), 1e-11):
         odds = f"{_chance_shown(low and (low + high) / 2, ROUND_HALF_EVEN, 6)}, up to rounding"
     elif not _has_input(problem):
@@ -90,7 +87,7 @@ def _chance(problem: Problem, claims: Stated) -> str:
     if claims.optimal and _has_input(problem):
         return f"this policy's chance that a run {event_of(goal)} is {_optimal(problem)}."
     states = "each start state" if problem.start else "every state"
-    gap, place = _shown(claims.loss, ROUND_CEILING), model.grid.describe(claims.cell)
+    gap, place = shown(claims.loss, ROUND_CEILING), model.grid.describe(claims.cell)
     if not _has_input(problem):
         return (
             f"the chance that the plant {event_of(goal)} is known to within {gap}, from {states}. "
@@ -105,7 +102,7 @@ def _chance(problem: Problem, claims: Stated) -> str:
 def _chance_shown(chance: float, rounding: str, digits: int = 3) -> str:
     """Near 1, with two digits of what is left."""
     nines = math.floor(-math.log10(max(1 - chance, 1e-8)))
-    return _shown(min(chance, 1.0), rounding, max(digits, nines + 2))
+    return shown(min(chance, 1.0), rounding, max(digits, nines + 2))
 
 
 def _optimal(problem: Problem) -> str:
@@ -115,7 +112,12 @@ def _optimal(problem: Problem) -> str:
 def _rivals(problem: Problem) -> str:
     model = problem.model
     ranged = isinstance(model, Dynamics) and any(action.ranged for action in model.action)
-    return "actions' whole range" if ranged else "listed actions"
+    rivals = "actions' whole range" if ranged else "listed actions"
+    return f"{rivals} within the limits" if _limited(problem) else rivals
+
+
+def _limited(problem: Problem) -> bool:
+    return any(each.limit is not None for each in problem.measures.values())
 
 
 def _has_input(problem: Problem) -> bool:
@@ -195,7 +197,7 @@ def _log_warnings(
         )
 
 
-def _shown(number: float, rounding: str, digits: int = 3) -> str:
+def shown(number: float, rounding: str, digits: int = 3) -> str:
     """Rounded to the side on which the sentence stays true."""
     rounded = float(Context(digits, rounding).create_decimal_from_float(number))
     return f"{rounded:,.0f}" if 1e3 <= rounded < 1e15 else f"{rounded:.{max(digits, 6)}g}"
