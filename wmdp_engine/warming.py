@@ -39,9 +39,9 @@ def warm_up() -> None:
     line = {"min": 0, "max": 1}
     plant = {"state": [{"name": "x", "cells": 2, **line}], "action": [{"name": "u", **line}]}
     drifting = plant | {"noise": [known], "next": {"x": "x + y - u"}}
-    for model, goal in (
+    for parts, goal in (
         (plant, criterion),
         (drifting, {"type": "probability", "reach": "x >= 0.5"}),
     ):
-        problem = parse_problem({"model": shared | model | {"type": "dynamics"}, "criterion": goal})
+        problem = parse_problem({"model": shared | parts | {"type": "dynamics"}, "criterion": goal})
         solve(problem.at(), {}, *learn(problem.at(), {}))
