@@ -227,3 +227,23 @@ def test_a_battery_loses_far_less_than_its_bill_is_uncertain(seed, samples, extr
         bound_of(result, "bracket").loss_bound
         < loss + (certificate.value.upper - certificate.value.lower - loss) / 2
     )
+
+
+@pytest.mark.parametrize("beside", [[], [{"name": "spare", "min": 0, "max": 1}]])
+def test_listed_numbers_lose_what_a_whole_range_could_have_made_up_later(beside):
+    """Only the first step's half stride reaches 0.5. With any u allowed, the second could too."""
+    draws = np.random.default_rng(0).uniform(-0.01, 0.01, 500)
+    problem = regulator(
+        2,
+        state=[{"name": "x", "min": -2, "max": 2, "cells": 200}],
+        action=[{"name": "u", "values": [-1, 0, 1]}, *beside],
+        noise=[{"name": "w", "min": -0.01, "max": 0.01}],
+        constants={"stride": [0.5, 1]},
+        next={"x": "x + stride[step] * u + w"},
+        cost="0.01 * u^2",
+        final_cost="(x - 0.5)^2",
+        data={"columns": {"w": draws.tolist()}},
+    )
+    rule = {action["name"]: "0" for action in problem["model"]["action"]}
+    result = verified(problem | {"start": [{"x": 0}], "policy": {"rule": rule}})
+    assert 0.5**2 - 0.01 <= result.certificate.loss_bound <= bound_of(result, "paired").loss_bound

@@ -167,7 +167,10 @@ class _Steps:
             rivals = plant_check.rivals(gaps, modes)
             loss = np.minimum(loss, _added(own.residuals, rivals, self._loss))
         if (worse := self.slopes.back_up(step, certified.boxes, modes, gaps)) is not None:
-            later = np.minimum(self._by_slopes, self._loss)
+            # Against listed numbers relaxed to their range, the next step's loss must be against
+            # that optimum too. The bracket's is against the listed ones', and may be less.
+            relaxed = len(plant.system.layout.ranged) > len(segments.ranged)
+            later = self._by_slopes if relaxed else np.minimum(self._by_slopes, self._loss)
             self._by_slopes = _added(own.residuals, worse, later)
         self._loss = loss
         ends = [each.residuals.cost_range for each in (low, own)]
