@@ -247,3 +247,13 @@ def test_listed_numbers_lose_what_a_whole_range_could_have_made_up_later(beside)
     rule = {action["name"]: "0" for action in problem["model"]["action"]}
     result = verified(problem | {"start": [{"x": 0}], "policy": {"rule": rule}})
     assert 0.5**2 - 0.01 <= result.certificate.loss_bound <= bound_of(result, "paired").loss_bound
+
+
+@pytest.mark.parametrize("criterion", [horizon(2), {"type": "discounted"}])
+def test_with_a_discount_of_0_the_first_cost_is_the_value(criterion):
+    data = {"columns": {"w": NOISE.rvs(100, np.random.default_rng(1)).tolist()}}
+    problem = regulator(2, data=data, final_cost=None)
+    result = verified(problem | {"criterion": criterion | {"discount": 0.0}})
+    value, taken = result.certificate.value, result.policy.act({"x": 1})["u"]
+    assert value.lower <= 1 <= 1 + taken**2 <= value.upper
+    assert taken**2 <= bound_of(result, "paired").loss_bound < 0.01

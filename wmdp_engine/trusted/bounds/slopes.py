@@ -309,8 +309,10 @@ class Slopes:
     def _ahead(self) -> dict[int, Interval]:
         """The quotients of E[c₁ + β·J*(x′)] in each post, over each row's box of posts."""
         plant, beta, columns = self.plant, self.plant.criterion.beta, []
+        # An entry for each cell, even where a discount of 0 adds nothing to it.
+        nothing = Interval.point(np.zeros(plant.grid.size))
         discounted = {
-            axis: chained(Interval.point(0.0), [(Interval.point(beta), each)])
+            axis: chained(nothing, [(Interval.point(beta), each)])
             for axis, each in zip(self.moved, self.later or self.brackets, strict=True)
         }
         for at in self.posts:
