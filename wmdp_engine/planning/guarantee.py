@@ -128,9 +128,6 @@ def _require_supported(problem: Problem, model: Model) -> None:
             'task: a plan does not go with `terminal` or "outside": "stop", as the value jumps '
             f"where a run ends; {remedy}"
         )
-    for name, measure in problem.measures.items():
-        if measure.at_most is not None or measure.at_least is not None:
-            raise ProblemError(f"task: a plan does not cover the limit on '{name}'; {remedy}")
 
 
 def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavailable:

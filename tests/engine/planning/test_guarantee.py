@@ -228,7 +228,7 @@ def test_the_draws_of_a_plan_over_a_horizon_meet_its_curve():
         ({"criterion": {"type": "probability", "steps": 3}}, {}, "not for the probability"),
         ({"criterion": {"type": "total"}}, {"terminal": "x > 1"}, "not for the total"),
         ({}, {"terminal": "x > 1"}, "does not go with `terminal`"),
-        ({"measures": {"far": {"of": "x > 1", "at_most": 0.1}}}, {}, "limit on 'far'"),
+        ({"measures": {"far": {"of": "x > 1", "at_most": 0.1}}}, {}, "far: a plan cannot take"),
     ],
 )
 def test_a_plan_refuses_what_it_does_not_cover(change, model, why):
