@@ -1,5 +1,7 @@
 """Where runs stop in discrete equations and in logs, against closed forms and brute force."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -46,16 +48,31 @@ def chance(**fields):
     return {"type": "probability", **fields}
 
 
-@pytest.mark.parametrize("steps", [{}, {"steps": 70}])
+def won_and_lost(steps):
+    """From 2, the chances that the walk has ended at 5, and at 0."""
+    if steps is None:
+        return RUIN, 1 - RUIN
+    law = [Fraction(s == 2) for s in range(6)]
+    for _ in range(steps):
+        going, law = law[1:5], [law[0], 0, 0, 0, 0, law[5]]
+        for s, mass in enumerate(going, 1):
+            law[s + 1] += mass * Fraction(0.6)
+            law[s - 1] += mass * (1 - Fraction(0.6))
+    return law[5], law[0]
+
+
+@pytest.mark.parametrize("steps", [None, 70])
 def test_gambler_s_ruin(steps):
-    assert_holds(walk(chance(reach="s == 5", avoid="s == 0", **steps)), RUIN)
-    assert_holds(walk(chance(reach="s == 5", **steps), low=1), RUIN)
-    assert_holds(walk(chance(avoid="s == 0", **steps), terminal="s == 5"), RUIN)
-    assert_holds(walk(chance(reach="s == 5", minimize=True, **steps), terminal="s == 0"), RUIN)
+    won, lost = won_and_lost(steps)
+    assert_holds(walk(chance(reach="s == 5", avoid="s == 0", steps=steps)), won)
+    assert_holds(walk(chance(reach="s == 5", steps=steps), low=1), won)
+    assert_holds(walk(chance(avoid="s == 0", steps=steps), terminal="s == 5"), 1 - lost)
+    assert_holds(walk(chance(reach="s == 5", minimize=True, steps=steps), terminal="s == 0"), won)
 
 
 def test_avoid_wins_where_both_hold():
-    assert_holds(walk(chance(reach="s == 5 or s == 0", avoid="s == 0", steps=70)), RUIN)
+    won, _ = won_and_lost(70)
+    assert_holds(walk(chance(reach="s == 5 or s == 0", avoid="s == 0", steps=70)), won)
 
 
 def test_a_set_may_move_with_the_step():
