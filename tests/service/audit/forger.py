@@ -47,8 +47,12 @@ class Forger:
                 arrays = witness_arrays(search(model).witness)
             if "upper_steps" in arrays and self.chance(0.5):
                 arrays = self.play(self.argue_as_if_every_policy_ends, arrays)
+            moves = [self.bend] * 4 + [self.drop_couples, self.deform]
+            if "upper_steps" in arrays:
+                # This check refuses a vector that is off, where the others correct it.
+                moves += [self.stretch] * 6 + [self.trade_digits] * 4 + [self.restate_standing] * 2
             for _ in range(self.pick([0, 1, 1, 2])):
-                self.play(self.pick([self.bend] * 4 + [self.drop_couples, self.deform]), arrays)
+                self.play(self.pick(moves), arrays)
             if self.chance(0.7):
                 self.play(self.find_the_best_offset, model, arrays)
             self.hand_in(arrays)
@@ -160,12 +164,12 @@ class Forger:
         return witness_arrays(replace(witness, policy=policy, **dict.fromkeys(beside)))
 
     def argue_as_if_every_policy_ends(self, arrays):
-        """In the form of stored certificates of total cost, with a multiple of the cost as τ."""
+        """In the form of stored certificates of total cost, with τ the same wherever runs go on."""
         parts = ("_fine", "_steps", "_standing")
         older = {name: array for name, array in arrays.items() if not name.endswith(parts)}
         for prefix in ("", "exact_") if "exact_upper" in arrays else ("",):
             upper = older[f"{prefix}values"] = older[f"{prefix}upper"]
-            older[f"{prefix}steps"] = np.abs(upper) * self.pick([2, 30, 1000])
+            older[f"{prefix}steps"] = (upper != 0) * self.pick([30.0, 1e3, 1e6, 1e12])
         return older
 
     def bend(self, arrays):
@@ -188,6 +192,25 @@ class Forger:
         names = [name for name, array in arrays.items() if array.dtype == float and array.size]
         for name in names if self.chance(0.3) else [self.pick(names)]:
             arrays[name] = change(arrays[name])
+
+    def proof_in(self, arrays):
+        return self.pick(name.removesuffix("_fine") for name in arrays if name.endswith("_fine"))
+
+    def stretch(self, arrays):
+        """One side's values, outward or by a hair inward."""
+        name = self.proof_in(arrays)
+        outward = self.pick([-1e-6, -1e-9, 1e-9, 1e-3, 0.1, 0.9])
+        arrays[name] = arrays[name] * (1 + outward if "upper" in name else 1 - outward)
+
+    def trade_digits(self, arrays):
+        """Between the two floats that hold a value. Their sum changes only by its rounding."""
+        name = self.proof_in(arrays)
+        traded = arrays[name] * self.pick([-1e9, -1, 1e-9, 0.5, 1, 1e9])
+        arrays |= {name: arrays[name] - traded, f"{name}_fine": arrays[f"{name}_fine"] + traded}
+
+    def restate_standing(self, arrays):
+        name = f"{self.proof_in(arrays)}_standing"
+        arrays[name] = self.rng.choice([-1.0, 0, 0, 1, 2], arrays[name].shape)
 
     def drop_couples(self, arrays):
         for names in (("pairs", "pair_values"), ("rival_pairs", "rival_values")):
