@@ -102,12 +102,13 @@ class _Solver:
     def _lower(self, system: System, values: Vector, share: float) -> tuple[Proof, Indices]:
         """Around a loop whose costs cancel, only their own partial sums differ exactly."""
         outline, start = self.outline, np.zeros(system.size + 1)
-        slack = share * self._residual(system, self._costs(system, values, Side.LOWER))
+        costs = self._costs(system, values, Side.LOWER)
+        slack = share * self._residual(system, costs)
         if outline.potential is not None:
             cancelling = ~np.isnan(outline.potential)
             start[system.groups[cancelling]] = (values - outline.potential)[cancelling]
             values = np.where(cancelling, outline.potential, values)
-        costs = self._costs(system, values, Side.LOWER)
+            costs = self._costs(system, values, Side.LOWER)
         fine = self._with_slack(system, costs, start[:-1], -slack)[0]
         proof = outline.fallbacks[Side.LOWER]._replace(values=values, fine=system.spread(fine))
         return proof._replace(standing=outline.standings[Side.LOWER]), self._settled_policy
@@ -146,8 +147,12 @@ class _Solver:
 
     def _costs(self, system: System, values: Vector, side: Side) -> Vector:
         """Q(v) − v until each row leaves its group, rounded to that side."""
+        # In the model's own order, the rows are read four times as fast.
+        listed, over = np.zeros(self.among.size, bool), np.empty(self.among.size)
+        listed[system.rows] = True
+        over[listed] = excess(self.model, values, side, np.flatnonzero(listed))
         with np.errstate(over="ignore"):
-            costs = side * excess(self.model, values, side, system.rows) / system.moving
+            costs = side * over[system.rows] / system.moving
         return np.asarray(np.clip(costs, -1e200, 1e200))
 
     def _residual(self, system: System, costs: Vector) -> float:

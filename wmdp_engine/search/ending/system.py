@@ -6,8 +6,8 @@ those nearest to the exit first; where that is slow, policy iteration takes over
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +29,17 @@ STRIDE = 12
 BANDED = 64
 SCATTERED = 0.1
 MOST_POLICIES = 200
+# A policy that drifts away from the exits can take more steps than floats can count. Beyond so
+# many, policy iteration starts again from one that hurries.
+LONGEST_POLICY = 1e10
 MOST_IDLE_POLICIES = 8
+
+
+class _Evaluated(NamedTuple):
+    values: Vector
+    chosen: Indices
+    size: float
+    """Of the values that moved; infinite if floats cannot find them."""
 
 
 @dataclass(frozen=True)
@@ -100,12 +110,17 @@ class System:
         worth = WORTH_BESIDE_CHEAP_EQUATIONS if banded or scattered else WORTH_SWEEPING
         low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, worth)
         solvers, best, idle = SparseSolvers(high - low, True, banded), (miss, values, chosen), 0.0
+        plausible, hurried = LONGEST_POLICY * np.abs(costs).max(initial=0.0), False
         for _ in range(MOST_POLICIES):
             if low >= high or idle > MOST_IDLE_POLICIES:
                 break
-            held, values = self.ending(chosen), values.copy()
-            if not self._evaluate(costs, values, held, slice(low, high), solvers):
+            evaluate = partial(self._evaluated, costs, values, slice(low, high), solvers)
+            found = evaluate(chosen)
+            if found.size > plausible and not hurried:
+                hurried, found = True, min(found, evaluate(self._hastiest()), key=lambda f: f.size)
+            if found.size == np.inf:
                 break
+            values, held, _ = found
             chosen, before = held.copy(), values.sum()
             low, high, miss = _sweep(*arrays, values, chosen, tolerance, share, 0)
             improving = (chosen != held).any() and values.sum() < before - tolerance
@@ -140,10 +155,17 @@ class System:
         ends[breadth_first_order(arrivals, self.size, return_predecessors=False)] = True
         return chosen if ends.all() else np.where(ends[:-1], chosen, self._proper_places)
 
-    def _evaluate(
-        self, costs: Vector, values: Vector, chosen: Indices, part: slice, solvers: SparseSolvers
-    ) -> bool:
-        """Move these groups' values to the policy's own, unless floats cannot."""
+    def _hastiest(self) -> Indices:
+        """The rows that lead furthest toward the exits, on average. Groups are in that order."""
+        ahead, chosen = self._matrix @ np.arange(1.0, self.size + 1), self.first[:-1]
+        groups = np.repeat(np.arange(self.size), np.diff(self.first))
+        return np.lexsort((ahead, groups))[chosen]
+
+    def _evaluated(
+        self, costs: Vector, values: Vector, part: slice, solvers: SparseSolvers, chosen: Indices
+    ) -> _Evaluated:
+        """With these groups' values moved to the policy's own."""
+        chosen, values = self.ending(chosen), values.copy()
         rows, here = chosen[part], values[part]
         moves = self._matrix[rows]
         own = moves if rows.size == self.size else moves[:, part]
@@ -153,8 +175,9 @@ class System:
         try:
             here += solvers.of(sparse.eye_array(rows.size, format="csr") - own)(residual)
         except RuntimeError:  # the matrix is singular in floats
-            return False
-        return bool((np.abs(here) < 1e200).all())
+            return _Evaluated(values, chosen, np.inf)
+        size = float(np.abs(here).max())
+        return _Evaluated(values, chosen, size if size < 1e200 else np.inf)
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:
@@ -245,7 +268,8 @@ def _sweep(
             if change <= enough or end - begin == 1:
                 break
             if sweeps % STRIDE == 0:
-                slow = change * (change / before) ** (more / STRIDE) > enough
+                # At first the change only travels, and says little of how fast it will shrink.
+                slow = 4 * sweeps > more and change * (change / before) ** (more / STRIDE) > enough
                 if slow or sweeps > 4 * more:
                     low, high, miss = min(low, begin), end, max(miss, change)
                     break
