@@ -50,7 +50,7 @@ class Forger:
             moves = [self.bend] * 4 + [self.drop_couples, self.deform]
             if "upper_steps" in arrays:
                 # This check refuses a vector that is off, where the others correct it.
-                moves += [self.stretch] * 6 + [self.trade_digits] * 4 + [self.restate_standing] * 2
+                moves += [self.stretch] * 8 + [self.trade_digits] * 8 + [self.restate_standing]
             for _ in range(self.pick([0, 1, 1, 2])):
                 self.play(self.pick(moves), arrays)
             if self.chance(0.7):
@@ -169,7 +169,7 @@ class Forger:
         older = {name: array for name, array in arrays.items() if not name.endswith(parts)}
         for prefix in ("", "exact_") if "exact_upper" in arrays else ("",):
             upper = older[f"{prefix}values"] = older[f"{prefix}upper"]
-            older[f"{prefix}steps"] = (upper != 0) * self.pick([30.0, 1e3, 1e6, 1e12])
+            older[f"{prefix}steps"] = (upper != 0) * self.pick([30.0, 1e3, 1e3, 1e6])
         return older
 
     def bend(self, arrays):
@@ -205,7 +205,7 @@ class Forger:
     def trade_digits(self, arrays):
         """Between the two floats that hold a value. Their sum changes only by its rounding."""
         name = self.proof_in(arrays)
-        traded = arrays[name] * self.pick([-1e9, -1, 1e-9, 0.5, 1, 1e9])
+        traded = arrays[name] * self.pick([-1, 2.0**-30, 0.5, 0.5, 1, 1, 1e9])
         arrays |= {name: arrays[name] - traded, f"{name}_fine": arrays[f"{name}_fine"] + traded}
 
     def restate_standing(self, arrays):

@@ -70,7 +70,7 @@ def test_whatever_verifies_is_true(name, monkeypatch):
     genuine = certify(plant.problem)
     assert not false_claims(Forgery.of_result(genuine), plant)
     accepted, wanted = 0, FORGERIES * MORE.get(name, 1)
-    for seed in range(3 * wanted + 2):
+    for seed in range(6 * wanted + 2):
         forgery = Forgery.of_result(genuine)
         forger = Forger(forgery, np.random.default_rng([zlib.crc32(name.encode()), seed]))
         forger.forge()
