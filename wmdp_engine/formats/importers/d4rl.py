@@ -36,7 +36,7 @@ def from_d4rl(
     notes = ["the ranges are those that the log shows: widen them to all that can happen"]
     known, following = np.ones(size, dtype=bool), log.get("next_observations")
     if following is None:
-        following, known = np.roll(seen, -1, axis=0), ~cut
+        following, known = np.roll(seen, -1, axis=0), ~(cut | _at_time_limit(first, cut))
         known[-1] &= ends[-1]
         if "timeouts" not in log:
             notes.append("with no `timeouts`, each episode is taken to run until a terminal step")
@@ -58,7 +58,7 @@ def from_d4rl(
     if len(start) > 1:
         notes.append(f"`start_weights` are the shares of {counts.sum():,} logged episodes")
     model: dict[str, Any] = {"type": "transitions", "state": states, "action": actions}
-    if ends[known].any():
+    if ends.any():
         marker = _add_end(states, columns, ends[known])
         start = [{marker["name"]: 0} | state for state in start]
         model["terminal"] = f"{marker['name']} == {marker['max']}"
@@ -74,6 +74,18 @@ def from_d4rl(
         )
     weights = (counts / counts.sum()).tolist()
     return Imported(model, columns, start=start, notes=notes, start_weights=weights)
+
+
+def _at_time_limit(first: Mask, cut: Mask) -> Mask:
+    """The last steps of the longest episodes, if any of those timed out.
+
+    Many logs mark such a step as a timeout only if it is not terminal. To keep the terminal ones
+    alone would make ending look likelier than it is.
+    """
+    rows = np.arange(first.size)
+    age = rows - np.maximum.accumulate(rows * first)
+    last = age == age.max()
+    return np.asarray(last & cut[last].any())
 
 
 def _matrices(source: Mapping[str, Any]) -> dict[str, Vector]:
