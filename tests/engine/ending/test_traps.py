@@ -197,6 +197,34 @@ def test_total_cost_from_a_log():
     assert "may gain without limit" in refusal(walk_log(10**6, cost="2 * push - 1"))
 
 
+@pytest.mark.parametrize(
+    ("aim", "best"),
+    [
+        ({"reach": "x >= 1", "avoid": "x <= -1"}, 1),
+        ({"avoid": "x <= -1", "reach": "x >= 1", "minimize": True}, -1),
+    ],
+)
+def test_where_a_log_guarantees_nothing_the_policy_is_the_learned_optimum(aim, best):
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-2, 2, 2000), rng.choice([-1, 1], 2000)
+    columns = {"x": x, "u": u, "next_x": (x + u) / 2 + rng.normal(0, 0.4, 2000)}
+    model = {
+        "type": "transitions",
+        "state": [{"name": "x", "min": -2, "max": 2}],
+        "action": [{"name": "u", "values": [-2, -1, 1]}],
+        "lipschitz": {"cost": 0, "kernel": 0.5},
+        "data": {"columns": {name: column.tolist() for name, column in columns.items()}},
+    }
+    criterion = {"type": "probability", **aim}
+    result = verified(
+        {"criterion": criterion, "model": model, "start": [{"x": 0}], "sample_advice": False}
+    )
+    value = result.certificate.value
+    assert (value.lower, value.upper) == (0, 1)
+    assert value.estimate == pytest.approx(max(best, 0), abs=0.05)
+    assert result.policy.act({"x": 0}) == {"u": best}
+
+
 @pytest.mark.parametrize(("actions", "loss"), [([0.3], 0), ([0, 0.3], 0.3)])
 def test_cells_that_the_end_cuts_hold_both_kinds_of_state(actions, loss):
     model = {

@@ -1,17 +1,34 @@
-"""What a policy costs in the learned model, as an estimate."""
+"""The learned model's best policy, and what a policy costs there. Neither is a guarantee."""
 
 import numpy as np
 
 from wmdp_engine.search.ending.graph import Graph
 from wmdp_engine.search.ending.system import System
-from wmdp_engine.search.nominal.criteria import with_outside
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.search.nominal.criteria import solve_model, with_outside
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.criteria import Eventually
 from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.finite_model import FiniteModel
+from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.rounding import Side
 
 PRECISION = 1e-10
+# Of the policies with nearly the best chance, this discount takes one that does not wait.
+HURRY = 1 - 1e-4
+
+
+def likeliest_policy(model: Abstraction, criterion: Eventually, among: Mask) -> Indices:
+    """It avoids a pair that a log never visits, which stays put in the learned model."""
+    assert model.stops is not None
+    if isinstance(model, LogAbstraction):
+        visited = among & (model.visits > 0).reshape(among.shape)
+        among = np.where(visited.any(axis=1, keepdims=True), visited, among)
+    laws = with_outside(model.nominal).transitions
+    paid = np.append(model.stopped(np.full(len(among), criterion.undecided), Side.UPPER), 0.0)
+    costs = (laws @ (paid - criterion.undecided)).reshape(-1, among.shape[1])
+    costs[:-1][~among] = np.inf
+    ended = np.append(model.stops.surely, True)
+    return solve_model(FiniteModel(laws, costs), HURRY, 1e-6, ended).policy[:-1]
 
 
 def learned_cost(model: Abstraction, table: Indices, otherwise: Vector) -> Vector:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wmdp_engine.search.ending.bracket import Bracket, proof_of
+from wmdp_engine.search.ending.learned import likeliest_policy
 from wmdp_engine.search.ending.recursion import Recursion
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.ending import advancing, may_enter
 from wmdp_engine.trusted.criteria import Eventually
-from wmdp_engine.trusted.models.abstraction import Bracketed
+from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
 from wmdp_engine.trusted.rounding import Side
 
 # As shares of a value's scale. The last leaves room for an auditor whose last bits differ.
@@ -83,10 +84,13 @@ def _probability(
     lower, upper = bounds
     low, high = _narrowed(model, lower, upper, 1.0, np.ones(model.grid.size, bool))
     assert low is not None
-    # Where nothing is guaranteed any action will do, so take a hopeful one.
-    hopeful = (lower if lower.lingers else upper).guessed_policy
-    assert hopeful is not None
-    free = (high >= limits[1]) & own[np.arange(len(own)), hopeful]
+    # Where nothing is guaranteed any action will do, so take a hopeful one. With few data, the
+    # best case of every action is sure success, and only the learned model tells them apart.
+    free, hopeful = high >= limits[1], (lower if lower.lingers else upper).guessed_policy
+    assert hopeful is not None and model.stops is not None
+    if choosing and isinstance(model, Abstraction) and (free & ~model.stops.surely).any():
+        hopeful = likeliest_policy(model, criterion, own)
+    free &= own[np.arange(len(own)), hopeful]
     policy, none = np.where(free, hopeful, upper.policy), np.zeros_like(free)
     short = lower.recursion.cut_short or upper.recursion.cut_short
     return Bracket(proof_of(low), proof_of(high), policy, (low + high) / 2, none, none, short)
