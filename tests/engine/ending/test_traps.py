@@ -194,7 +194,8 @@ def test_total_cost_from_a_log():
     assert result.decisions.decide([{"s": 0}])[0].action == {"push": 1}
     unvisited = changed(walk_log(10**6, cost="1"), state=[integer("s", 4)])
     assert "the data cannot yet show that any policy ends" in refusal(unvisited)
-    assert "may gain without limit" in refusal(walk_log(10**6, cost="2 * push - 1"))
+    gaining = refusal(walk_log(10**6, cost="2 * push - 1"))
+    assert "may gain without limit, so the best total may be infinite" in gaining
 
 
 @pytest.mark.parametrize(

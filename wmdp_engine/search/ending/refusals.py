@@ -22,11 +22,7 @@ def require_optimum(model: Bracketed, found: Bracket, place: str = "model") -> N
             "the chance of ending, use the probability criterion"
         )
     if state := _start_in(model, found.gaining):
-        gains = "gains" if is_known(model.motion()) else "may gain"
-        raise ProblemError(
-            f"{place}: from {state} a policy can get to a loop that {gains} without limit, so the "
-            f"best total is infinite; remove the gain, or {OTHER_CRITERIA}"
-        )
+        raise ProblemError(f"{place}: {_gaining(model, state)}")
     if state := _start_in(model, found.unending) or _start_in(model, found.upper.standing < 0):
         raise ProblemError(f"{place}: {_unending(model, state, 'any policy')}{elsewhere}")
     if state := _start_in(model, found.lower.standing < 0):
@@ -57,6 +53,22 @@ def unbounded_states(model: Bracketed, best: Bracket, own: Bracket) -> list[str]
         f"as {_named(model, int(cells[0]))}, so they get an action but no bound; from the start "
         "states the policy never goes there"
     ]
+
+
+def _gaining(model: Bracketed, state: str) -> str:
+    loop = f"from {state} a policy can get to a loop that"
+    if is_known(model.motion()):
+        return (
+            f"{loop} gains without limit, so the best total is infinite; remove the gain, or "
+            f"{OTHER_CRITERIA}"
+        )
+    narrow = "gather more data or use more `cells`"
+    if isinstance(model, FiniteAbstraction):
+        narrow = "narrow the radius"
+    return (
+        f"{loop} may gain without limit, so the best total may be infinite; if every such loop "
+        f"ends, {narrow}; otherwise remove the gain, or {OTHER_CRITERIA}"
+    )
 
 
 def _unending(model: Bracketed, state: str, policy: str) -> str:
