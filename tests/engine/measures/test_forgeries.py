@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from tests.engine.horizons import horizon
 from tests.engine.measures.limited import coin
 from tests.engine.pipeline import verified
-from tests.engine.truth import shop
+from tests.engine.truth import integer, shop
 from wmdp_engine.packing import to_json, to_npy
 from wmdp_engine.trusted.documents.archive import digest, from_npy
 from wmdp_engine.trusted.verify import verify
@@ -114,3 +115,23 @@ def test_each_vector_is_checked(name):
     array = from_npy(result.files[name])
     for forged in (array + np.array([-9, 9, 0, 0]), array * np.nan, array[1:]):
         assert failure(result, {name: to_npy(forged)})
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+def test_a_relaxation_takes_no_feedback_that_is_not_finite(number):
+    """Along a NaN, the slope of max(x, u) would be that of x alone."""
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "x", "min": -2, "max": 2, "cells": 8}],
+        "action": [{"name": "u", "min": -1, "max": 1}],
+        "noise": [integer("w", 1)],
+        "next": {"x": "0.5 * x + u + 0.1 * w"},
+        "cost": "max(x, u) - 2 * u",
+        "data": {"columns": {"w": [0, 1], "n": [50, 50]}, "repeats": "n"},
+    }
+    problem = {"criterion": horizon(1), "model": model, "start": [{"x": 0}], "sample_advice": False}
+    result = verified(problem | {"measures": {"effort": {"of": "u", "at_most": 0.2}}})
+    name = "limits/relaxed/0/witness/feedbacks.npy"
+    tries = from_npy(result.files[name])
+    forged = np.concatenate([tries, np.full(tries.shape, number)], axis=1)
+    assert "not finite" in failure(result, {name: to_npy(forged)})

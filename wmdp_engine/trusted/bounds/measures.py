@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from wmdp_engine.trusted.bounds.bracket import require_finite
 from wmdp_engine.trusted.bounds.evaluation import policy_ends
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.kinds import check_any, read_witness
@@ -16,7 +17,7 @@ from wmdp_engine.trusted.bounds.limits import (
     under_limits,
     weights_of,
 )
-from wmdp_engine.trusted.documents.archive import POLICY, PRICING, exhibit_in
+from wmdp_engine.trusted.documents.archive import POLICY, PRICING, Exhibit, exhibit_in
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import Interval
@@ -61,7 +62,7 @@ def check_measures(
     def means(of: Case, names: list[str], within: str = "") -> Means:
         found = {}
         for name in names:
-            pricing, arrays = exhibit_in(files, folder_of(problem, name, within))
+            pricing, arrays = _exhibit(files, folder_of(problem, name, within))
             priced = of.on(pricing.plant).priced({name: 1.0}, own=False)
             low, high = policy_ends(priced, arrays)
             found[name] = Interval(
@@ -70,12 +71,12 @@ def check_measures(
         return found
 
     def cost(of: Case, folder: str) -> Interval:
-        pricing, arrays = exhibit_in(files, folder)
+        pricing, arrays = _exhibit(files, folder)
         low, high = policy_ends(of.on(pricing.plant).priced({}, own=True), arrays)
         return Interval(low.values, high.values)
 
     def relaxed(of: Case, folder: str, own: bool) -> Relaxed:
-        pricing, arrays = exhibit_in(files, folder)
+        pricing, arrays = _exhibit(files, folder)
         of = of.on(pricing.plant)
         priced = of.priced(weights_of(problem.measures, pricing.multipliers), own)
         witness = read_witness(priced.criterion, of.recipe, arrays)
@@ -100,3 +101,11 @@ def check_measures(
     )
     found = under_limits(model, problem.measures, measured, free, relaxations, beside)
     return Assessed(measured, found, infeasible)
+
+
+def _exhibit(files: Mapping[str, bytes], folder: str) -> Exhibit:
+    """Finite, like the bundle's own witness. A NaN would pass for a branch that is undefined."""
+    exhibit = exhibit_in(files, folder)
+    for array in exhibit.arrays.values():
+        require_finite(array)
+    return exhibit
