@@ -23,7 +23,6 @@ from wmdp_engine.trusted.bounds.shaped import (
     mode_gaps,
     residuals_of,
     stops_less,
-    with_shape,
 )
 from wmdp_engine.trusted.bounds.sides import Sides
 from wmdp_engine.trusted.bounds.witness import Arrays, Parts, SegmentsWitness
@@ -86,20 +85,6 @@ class Relative:
         stops = stops_less(plant, plant.stops, shape)
         self.going_on = going_on
         self.values: Vector = stops.applied(going_on, self.side) if stops else going_on
-
-
-def plant_policy_values(model: Staged[Plant], witness: ShapesWitness) -> Interval:
-    """Both ends of the supplied policy's own cost, at each step and cell."""
-    assert model.supplied is not None
-    sides, found = [Relative(model, witness, side) for side in Side], defaultdict(list)
-    for step in reversed(range(model.criterion.steps)):
-        choices = plant_check.supplied_choices(model.at(step), model.supplied(step))
-        for each in sides:
-            each.back_up(step, choices)
-            found[each.side].append(
-                with_shape(choices.plant, each.shapes[step], each.going_on, each.side)
-            )
-    return Interval(*(joined(found[side]) for side in Side))
 
 
 def check_plant_horizon(model: Staged[Plant], witness: PlantHorizonWitness) -> Findings:
