@@ -47,7 +47,8 @@ class Sums:
             return
         beta, distance = self._beta, regularity.kernel_distance
         measured = largest([regularity.metric.lipschitz(self._values)]) if distance else 0.0
-        # A final cost that is known at every state has exactly its measured slope.
+        # A final cost that is known at every state has exactly its measured slope. One that steps
+        # from cell to cell is within L̂·δ/2 of such a cost, and this step's D has δ/2 to spare.
         if distance and self._exact and not self._terms:
             self._slope = min(self._slope, measured)
         slope = self._slope if distance else 0.0
