@@ -257,3 +257,11 @@ def test_with_a_discount_of_0_the_first_cost_is_the_value(criterion):
     value, taken = result.certificate.value, result.policy.act({"x": 1})["u"]
     assert value.lower <= 1 <= 1 + taken**2 <= value.upper
     assert taken**2 <= bound_of(result, "paired").loss_bound < 0.01
+
+
+def test_a_start_may_come_after_steps_whose_posts_have_their_own_ranges():
+    plant = Line((0.3, 0.8, 1.2), (0, 0, 0))
+    problem = plant.problem(None, 0, {}, start=[{"x": 1, "step": 2}])
+    value = verified(problem).certificate.value
+    # The last step pays 2 + u²/2 + (1.2 + u + w)², which is least at u = −0.8.
+    assert value.lower <= 2.48 + NOISE.var() <= value.upper < value.lower + 0.2

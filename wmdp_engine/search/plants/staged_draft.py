@@ -75,11 +75,11 @@ class StagedDraft(Draft):
         self, cells: dict[str, int], effort: float, visited: Columns, weights: Vector
     ) -> dict[str, list[float]]:
         """Steps share their cuts, but for those whose posts have other ranges."""
-        found = super().cuts(cells, effort, visited, weights)
+        found, times = super().cuts(cells, effort, visited, weights), visited[STEP]
         for step in range(1, len(self.greedy)):
             if _spans(plant := self.staged.at(step)) != _spans(self.plant):
-                # The simulation may end before this step, so the nearest that it reached serves.
-                rows = visited[STEP] == min(step, visited[STEP].max())
+                # The runs may start after this step or end before it, so their nearest serves.
+                rows = times == np.clip(step, times.min(), times.max())
                 posts = self.at(step).posts({name: x[rows] for name, x in visited.items()})
                 own = cuts_of(plant, posts, weights[rows] + 1e-9 / RUNS, cells, effort)
                 found |= {f"{step}:{number}": cuts for number, cuts in own.items()}
