@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import linprog, milp
+from scipy.optimize import linprog
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 
@@ -20,6 +20,8 @@ FORCES = (3.0, 100.0, 1e4, 1e7)
 AROUND_A_GUESS = (0.85, 1.2, 1.7, 3.0)
 # Of policies that miss the limits by the same amount to this share, the cheapest is kept.
 ALIKE = 1e-3
+# How many packs of moves a knapsack keeps in hand.
+PACKS = 2048
 
 
 class Trial(NamedTuple):
@@ -230,16 +232,32 @@ class _Search:
         """A knapsack of at most `count` moves, with one for a cell at most."""
         costs = np.array([each.cost - base.cost for each in singles])
         excess = np.array([(each.excess - base.excess) / self.units for each in singles]).T
-        rows = np.vstack([excess, np.unique(cells)[:, None] == cells, np.ones(len(cells))])
-        room = np.concatenate([-base.excess / self.units, np.ones(len(set(cells))), [count]])
-        found = milp(
-            costs / (np.abs(costs).max() or 1.0),
-            integrality=1,
-            bounds=(0, 1),
-            constraints=(rows, -np.inf, room),
-            options={"node_limit": 200},
-        )
-        return np.flatnonzero([] if found.x is None else found.x > 0.5)
+        return knapsack(costs, excess, -base.excess / self.units, np.array(cells), count)
+
+
+def knapsack(costs: Vector, excess: Vector, room: Vector, cells: Indices, count: int) -> Indices:
+    """The cheapest moves found whose `excess` (limits × moves) fits the room, or none.
+
+    Packs grow cell by cell, and those that are best at the linear program's prices go on. scipy's
+    `milp` would serve, but it can print to standard output.
+    """
+    costs, groups = costs / (np.abs(costs).max() or 1.0), np.unique(cells)[:, None] == cells
+    rows = np.vstack([excess, np.ones(cells.size)])
+    room = np.append(room, count)
+    found = linprog(costs, np.vstack([rows, groups]), np.append(room, np.ones(len(groups))))
+    if not found.success:
+        return np.zeros(0, np.int64)
+    priced = costs - found.ineqlin.marginals[: len(rows)] @ rows
+    packs, scores = np.zeros((1, cells.size), bool), np.zeros(1)
+    for moves in map(np.flatnonzero, groups):
+        growing = np.flatnonzero(packs.sum(axis=1) < count)
+        grown = packs[growing].repeat(moves.size, axis=0)
+        grown[np.arange(len(grown)), np.tile(moves, growing.size)] = True
+        scores = np.append(scores, scores[growing, None] + priced[moves])
+        kept = np.argsort(scores, kind="stable")[:PACKS]
+        packs, scores = np.vstack([packs, grown])[kept], scores[kept]
+    packs = packs[(packs @ rows.T <= room).all(axis=1)]
+    return np.flatnonzero(packs[(packs @ costs).argmin()] if len(packs) else [])
 
 
 def _moved(points: Vector, moves: list[tuple[Any, ...]]) -> Vector:
