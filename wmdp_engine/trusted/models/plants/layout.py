@@ -170,6 +170,7 @@ def _axis(
     order = np.argsort(low)
     low, high = low[order], np.maximum.accumulate(high[order])
     starts = np.flatnonzero(np.append(True, low[1:] > high[:-1]))
-    if listed and starts.size <= resolution.few_values:
+    # A post that is one number everywhere has no range to cut.
+    if (listed or low[0] == high[-1]) and starts.size <= resolution.few_values:
         return ListedPost(name, low[starts], high[np.append(starts[1:], 0) - 1], range(starts.size))
     return Axis.of_edges(name, np.array([low[0], np.nextafter(high[-1], np.inf)]))
