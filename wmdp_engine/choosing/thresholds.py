@@ -40,9 +40,21 @@ def with_thresholds(
     return {
         name: on_edges(own, thresholds[name])
         if name in fixed
-        else moved(own, thresholds[name], thin)
+        else _with_end_cells(problem, name, moved(own, thresholds[name], thin))
         for name, own in edges.items()
     }
+
+
+def _with_end_cells(problem: Problem, name: str, edges: list[float]) -> list[float]:
+    """Saturation puts mass on a range's ends. Where a set holds there alone, it gets a cell."""
+    model, (low, *inner, high) = problem.model, edges
+    assert isinstance(model, Dynamics)
+    if any(state.name == name and state.outside == "wrap" for state in model.state):
+        return edges
+    found = thresholds_of(model, problem.criterion, at_ends=True)[name]
+    first = [math.nextafter(low, high)] * (Threshold(low, True) in found)
+    last = [math.nextafter(high, low)] * 2 * (Threshold(high, False) in found)
+    return [low, *first, *(edge for edge in inner if edge not in first + last), *last, high]
 
 
 def with_post_thresholds(

@@ -99,3 +99,32 @@ def test_arithmetic_that_rounds_beside_a_threshold_cuts_no_cell():
         plant("0", criterion={"type": "probability", "reach": "abs(x - 1) <= 0.75"})
     ).stops
     assert stops.surely.any() and (stops.surely == stops.possibly).all()
+
+
+@pytest.mark.parametrize(
+    ("end", "move", "start"), [("x >= 2", "x + 0.5 + w", 0), ("x == 0", "x - 0.5 - w", 2)]
+)
+@pytest.mark.parametrize(
+    ("criterion", "truth"),
+    [
+        ({"type": "probability", "steps": 3}, 5 / 6),
+        ({"type": "total"}, 3 + 1 / 6),
+        (DISCOUNTED, 2.71 + 0.729 / 6),
+    ],
+)
+def test_a_set_that_holds_only_where_a_range_saturates(end, move, start, criterion, truth):
+    """The third step gets there unless three uniform draws sum to under a third of their most."""
+    problem = plant("1", move, dict(criterion), start, outside="saturate")
+    if criterion["type"] == "probability":
+        problem["criterion"]["reach"] = end
+    else:
+        problem["model"]["terminal"] = end
+    value = verified(problem).certificate.value
+    assert value.lower <= truth <= value.upper < value.lower + 0.03
+
+
+@pytest.mark.parametrize("criterion", [{"type": "total"}, DISCOUNTED])
+def test_a_factor_of_the_noise_that_is_zero_everywhere(criterion):
+    problem = plant("1", "x + 0.5 + w + max(x - 2, 0) * w", criterion, 0, outside="stop")
+    value, truth = verified(problem).certificate.value, 2.71 + 0.729 / 6
+    assert value.lower <= (truth if "discount" in criterion else 3 + 1 / 6) <= value.upper

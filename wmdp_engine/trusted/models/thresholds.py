@@ -32,9 +32,15 @@ class Threshold(NamedTuple):
 
 
 def thresholds_of(
-    model: Dynamics | Transitions, objective: Criterion, others: Iterable[object] = ()
+    model: Dynamics | Transitions,
+    objective: Criterion,
+    others: Iterable[object] = (),
+    at_ends: bool = False,
 ) -> dict[str, list[Threshold]]:
-    """Those of the sets that stop a run, and then of the other texts. Each is there once."""
+    """Those of the sets that stop a run, and then of the other texts. Each is there once.
+
+    They are those inside the range or, with `at_ends`, those at its ends.
+    """
     variables: list[Variable] = [*model.state, *model.action]
     variables += [*model.noise, *model.unknowns] if isinstance(model, Dynamics) else []
     if objective.steps:
@@ -49,7 +55,8 @@ def thresholds_of(
             for state in (each for each in read if each.name in found):
                 rest = [each for each in read if each is not state]
                 if math.prod(each.count for each in rest) <= THRESHOLD_CASES:
-                    found[state.name] += _changes(comparison, state, rest)
+                    changes = _changes(comparison, state, rest)
+                    found[state.name] += (t for t in changes if (t.edge in state.span) == at_ends)
     return {name: list(dict.fromkeys(each)) for name, each in found.items()}
 
 
@@ -101,7 +108,7 @@ def _changes(
     closed = np.where(exact, held(neat, env) == before, is_all(~before, below, above))
     edges = np.where(exact, neat, np.where(closed, below, above))
     for edge, own in zip(edges.flat, closed.flat, strict=True):
-        if state.span[0] < edge < state.span[1]:
+        if state.span[0] <= edge <= state.span[1]:
             yield Threshold(float(edge), bool(own))
 
 
