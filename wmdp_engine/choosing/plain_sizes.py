@@ -90,7 +90,8 @@ class PlainBudget:
             if at not in effects
         )
         # Where the cells are few, finer posts cost next to nothing.
-        spare = min(SPARE_POSTS / self._sweeps**0.5, max(4.0**count * cells, 1000 * (not count)))
+        fine = (4.0**count * cells) ** max(len(effects) / count, 1) if count else max(cells, 1000)
+        spare = min(SPARE_POSTS / self._sweeps**0.5, fine)
         total = max(POSTS_TO_A_CELL * cells, spare * min(self.effort, 1))
         if slow := [stage.bins for stage in plant.stages if not stage.has_one_band]:
             total = min(total, self.effort * STAGE_ENTRIES * 5 / self._sweeps / max(slow))

@@ -246,3 +246,21 @@ def test_a_proof_for_one_shape_does_not_pass_for_another():
     model, witness = build_whole(*evidence[1:4]), evidence.witness
     with pytest.raises(WitnessError, match="exceeds"):
         check_any(model, replace(witness, shape=Shape(0.9 * witness.shape.nodes)))
+
+
+def test_few_cells_still_get_fine_posts_where_the_noise_scales_with_the_state():
+    """The input is too dear to use, so the truth is that of a chain on a fine grid."""
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "x", "min": 0, "max": 2, "outside": "stop", "cells": 40}],
+        "action": [{"name": "u", "min": 0, "max": 0.01}],
+        "noise": [{"name": "w", "distribution": {"name": "norm", "scale": 0.1}}],
+        "next": {"x": "x + 0.2 + u + (1 + x) * w"},
+        "cost": "1 + 1000 * u",
+    }
+    problem = {"criterion": {"type": "total"}, "model": model, "start": [{"x": 0.525}]}
+    edges, x = np.linspace(0, 2, 1001), np.linspace(0.001, 1.999, 1000)[:, None]
+    chain = np.diff(norm.cdf(edges, x + 0.2, 0.1 * (1 + x)))
+    truth = np.linalg.solve(np.eye(1000) - chain, np.ones(1000))[262]
+    value = verified(problem | {"sample_advice": False}).certificate.value
+    assert value.lower <= truth <= value.upper < value.lower + 0.25 * truth
