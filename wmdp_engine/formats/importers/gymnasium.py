@@ -24,12 +24,14 @@ def from_gymnasium(source: Any) -> Imported:
     environment = getattr(source, "unwrapped", source)
     try:
         rows = [
-            (int(state), int(action), float(probability), float(to), float(reward), float(ends))
+            _row(int(state), int(action), outcome)
             for state, actions in _items(getattr(environment, "P", environment))
             for action, outcomes in _items(actions)
-            for probability, to, reward, ends in outcomes
+            for outcome in outcomes
         ]
         state, action, probability, to, reward, ends = np.array(sorted(rows)).T
+    except ProblemError:
+        raise
     except (TypeError, ValueError, OverflowError):
         raise ProblemError(
             "a Gymnasium model needs a table `P`, in which P[state][action] lists "
@@ -47,6 +49,17 @@ def from_gymnasium(source: Any) -> Imported:
     if limit := getattr(getattr(source, "spec", None), "max_episode_steps", None):
         notes.append(f"the environment cuts an episode short; for that, give {limit} `steps`")
     return Imported(model, columns, start=start, notes=notes, start_weights=weights.tolist())
+
+
+def _row(state: int, action: int, outcome: Any) -> tuple[float, ...]:
+    try:
+        probability, to, reward, ends = map(float, outcome)
+    except (TypeError, ValueError, OverflowError):
+        raise ProblemError(
+            f"state {state}, action {action}: P holds {outcome!r:.80}, but needs four numbers: "
+            "(probability, next state, reward, terminated)"
+        ) from None
+    return state, action, probability, to, reward, ends
 
 
 def _items(table: Any) -> Iterable[tuple[Any, Any]]:

@@ -44,6 +44,8 @@ def from_prism(paths: FilePath | Sequence[FilePath], objective: Objective) -> Im
     reader = _Reader()
     for path in sorted(dict.fromkeys(files), key=_holds_transitions, reverse=True):
         reader.read(path)
+        if not reader.model.size:
+            raise ProblemError(f"{path}: the file has no states; export it again")
     return reader.finished().imported(objective)
 
 

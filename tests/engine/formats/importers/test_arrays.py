@@ -124,6 +124,12 @@ def test_an_environment_without_a_table_is_refused():
         from_gymnasium(object())
 
 
+@pytest.mark.parametrize("outcome", [("n/a", 0, 1, True), (None, 0, 1, True), (1, 0, 1)])
+def test_a_faulty_outcome_is_named(outcome):
+    with pytest.raises(ProblemError, match=r"state 0, action 1: P holds .* four numbers"):
+        from_gymnasium([[[(1, 0, 1, True)], [outcome]]])
+
+
 def test_craam_ends_at_a_state_without_actions(tmp_path):
     path = tmp_path / "m.csv"
     path.write_text(

@@ -177,3 +177,8 @@ def test_choices_that_share_a_label_stay_apart(tmp_path):
 def test_a_bad_file_names_its_cause(tmp_path, files, message):
     with pytest.raises(ProblemError, match=message):
         load(tmp_path, files)
+
+
+def test_empty_transitions_are_not_blamed_on_the_labels(tmp_path):
+    with pytest.raises(ProblemError, match=r"m\.tra: the file has no states"):
+        load(tmp_path, {"m.tra": "", "m.lab": '0="init"\n0: 0\n'})
