@@ -13,7 +13,7 @@ from wmdp_engine.search.ending import witness
 from wmdp_engine.search.witness import search
 from wmdp_engine.trusted.bounds.kinds import check_any
 
-SEEDS = range(int(os.environ.get("WMDP_TEST_SEEDS", 8)))
+SEEDS = range(int(os.environ.get("WMDP_TEST_SEEDS", 12)))
 WON, LOST = 4, 5
 GOALS = [
     {"type": "probability", "minimize": minimize} | sets
@@ -127,7 +127,7 @@ def test_a_total_cost_holds_throughout_the_ball(costs):
 
 @pytest.mark.parametrize("goal", GOALS)
 def test_a_supplied_policy_and_a_reference_get_their_own_loss(goal):
-    for seed in SEEDS[::8]:
+    for seed in SEEDS[::3]:
         rng = np.random.default_rng(seed)
         tiny = Tiny.random(rng)
         truth, supplied = tiny.moved(rng), {"policy": {"rule": {"action": "0"}}}
