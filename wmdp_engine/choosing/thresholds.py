@@ -35,23 +35,22 @@ def with_thresholds(
     problem: Problem, edges: Mapping[str, list[float]], fixed: Collection[str] = ()
 ) -> dict[str, list[float]]:
     """On a `fixed` axis the cells stay as they are, and only an edge's owner may change."""
-    thresholds = problem_thresholds(problem)
+    thresholds, model = problem_thresholds(problem), problem.model
+    assert isinstance(model, Dynamics)
     thin = isinstance(problem.criterion.meaning, Probability)
+    at_ends = thresholds_of(model, problem.criterion, at_ends=True)
+    at_ends |= {state.name: [] for state in model.state if state.outside == "wrap"}
     return {
         name: on_edges(own, thresholds[name])
         if name in fixed
-        else _with_end_cells(problem, name, moved(own, thresholds[name], thin))
+        else _with_end_cells(moved(own, thresholds[name], thin), at_ends[name])
         for name, own in edges.items()
     }
 
 
-def _with_end_cells(problem: Problem, name: str, edges: list[float]) -> list[float]:
+def _with_end_cells(edges: list[float], found: Collection[Threshold]) -> list[float]:
     """Saturation puts mass on a range's ends. Where a set holds there alone, it gets a cell."""
-    model, (low, *inner, high) = problem.model, edges
-    assert isinstance(model, Dynamics)
-    if any(state.name == name and state.outside == "wrap" for state in model.state):
-        return edges
-    found = thresholds_of(model, problem.criterion, at_ends=True)[name]
+    low, *inner, high = edges
     first = [math.nextafter(low, high)] * (Threshold(low, True) in found)
     last = [math.nextafter(high, low)] * 2 * (Threshold(high, False) in found)
     return [low, *first, *(edge for edge in inner if edge not in first + last), *last, high]

@@ -9,6 +9,7 @@ import numpy as np
 from wmdp_engine.explain.aims import event_of, steps_of
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.measures import limited
 from wmdp_engine.trusted.criteria import Average, Probability
 from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
 from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
@@ -69,7 +70,7 @@ def _chance(problem: Problem, claims: Stated) -> str:
     lower, upper = claims.in_user_sign(found.lower, found.upper)
     low, high = claims.value(lower, Side.LOWER), claims.value(upper, Side.UPPER)
     least, most = _chance_shown(low, ROUND_FLOOR), _chance_shown(high, ROUND_CEILING)
-    others = "no policy that meets the limits" if _limited(problem) else "no policy"
+    others = "no policy that meets the limits" if limited(problem) else "no policy"
     if high - low <= max(1e-6 * min(high, 1 - low), 1e-11):
         odds = f"{_chance_shown(low and (low + high) / 2, ROUND_HALF_EVEN, 6)}, up to rounding"
     elif not _has_input(problem):
@@ -113,11 +114,7 @@ def _rivals(problem: Problem) -> str:
     model = problem.model
     ranged = isinstance(model, Dynamics) and any(action.ranged for action in model.action)
     rivals = "actions' whole range" if ranged else "listed actions"
-    return f"{rivals} within the limits" if _limited(problem) else rivals
-
-
-def _limited(problem: Problem) -> bool:
-    return any(each.limit is not None for each in problem.measures.values())
+    return f"{rivals} within the limits" if limited(problem) else rivals
 
 
 def _has_input(problem: Problem) -> bool:

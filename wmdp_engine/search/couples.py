@@ -34,7 +34,7 @@ def search_couples(
     which took this many `sweeps` to find: a slower system affords fewer couples.
     """
     discounted, horizon = criterion.ranks_states, criterion.horizon
-    couples = _reachable(race, sweeps)
+    couples = reachable_couples(race, sweeps)
     if couples is None:
         return None, False
     ahead = None if stopped is None else Kept(race, couples, stopped)
@@ -79,7 +79,7 @@ def couples_by_step(races: Sequence[Race]) -> CouplesWitness | None:
     return CouplesWitness(np.concatenate(kept))
 
 
-def _reachable(race: Race, sweeps: int) -> Indices | None:
+def reachable_couples(race: Race, sweeps: int) -> Indices | None:
     """Outward from the diagonal under any noise, as far as the work budget goes."""
     bins, actions = len(race.coupling.successors), race.rival.shape[1]
     affordable = MAX_WORK / (3 * sweeps)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wmdp_engine.search.couples import _reachable
+from wmdp_engine.search.couples import reachable_couples
 from wmdp_engine.search.fixed_point import MAX_WORK, Iteration, Operator
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.ending import EndingWitness, proved
@@ -34,7 +34,7 @@ def paired_witness(model: Bracketed, witness: EndingWitness) -> PairedWitness | 
     least = LEAST_SLACK * size
     # With a margin, the couples also cover an action that an auditor's last bits bring back.
     race = race_of(model, table, lower, upper + least)
-    if isinstance(race, Unavailable) or (couples := _reachable(race, SWEEPS)) is None:
+    if isinstance(race, Unavailable) or (couples := reachable_couples(race, SWEEPS)) is None:
         return None
     graph, (x, y) = graph_of(model, race, couples, lower, upper), np.divmod(couples, race.cells)
     values = (upper + lower)[x] / 2 - (upper + lower)[y] / 2
