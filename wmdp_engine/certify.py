@@ -20,15 +20,17 @@ from wmdp_engine.packing import pack, problem_file
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.planning.guarantee import plan
 from wmdp_engine.planning.pilot import advise
+from wmdp_engine.planning.tolerance import tolerance_curve
 from wmdp_engine.preflight import preflight
 from wmdp_engine.solving import solve, solve_again
 from wmdp_engine.trusted.documents.archive import PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import DATA, Samples
+from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.priced import Case
+from wmdp_engine.trusted.noise.idle import without_idle_noise
 from wmdp_engine.warming import warm_up
 
 __all__ = ["Result", "certify", "warm_up"]
@@ -67,9 +69,9 @@ def certify(
     report("reading the data", 0.0)
     inputs = read_inputs(problem, sources or LocalSources())
     report("learning the model", 0.05)
-    tables = inputs.tables
+    tables, problem = inputs.tables, without_idle_noise(problem)
     recipe, model = learn(problem, tables)
-    assumptions = assumptions_of(problem, recipe, model, inputs.selections.get(DATA))
+    assumptions = assumptions_of(problem, recipe, model, inputs.selections.get(DATA), stated)
     report("searching and checking", 0.1)
     solved, outcome = solve(problem, tables, recipe, model), None
     if problem.measures:
@@ -93,15 +95,18 @@ def certify(
         *overflow_warnings(problem, claims),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),
         *ignored_payoff(stated, tables),
+        *inputs.warnings,
         *solved.warnings,
     ]
 
-    def rerun(samples: Samples, done: float) -> Stated:
-        report("estimating the sample size", 0.3 + 0.7 * done)
-        more = tables | {DATA: samples}
+    def again(problem: Problem, tables: Tables) -> Stated:
         if outcome and outcome.choice and outcome.choice.multipliers.any():
-            return limited_again(problem, more, outcome)
-        return solve_again(problem, more, solved)
+            return limited_again(problem, tables, outcome)
+        return solve_again(problem, tables, solved)
+
+    def rerun(samples: Samples, done: float) -> Stated:
+        report("estimating the sample size", 0.3 + 0.6 * done)
+        return again(problem, tables | {DATA: samples})
 
     if not (recipe.shares and problem.sample_advice):
         return Result(certificate, None, files)
@@ -110,5 +115,9 @@ def certify(
     else:
         certificate.sample_size = advise(
             problem, tables[DATA], claims, solved.estimate, importance, rerun
+        )
+        report("estimating what a drift would cost", 0.9)
+        certificate.tolerance = tolerance_curve(
+            problem, tables[DATA], claims, lambda drifting: again(drifting, tables)
         )
     return Result(certificate, None, files)

@@ -17,7 +17,9 @@ from wmdp_engine.trusted.documents.objective import logged_measures
 from wmdp_engine.trusted.documents.parts import Data, StateVariable, Variable
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import (
+    BASELINE_TABLE,
     DATA,
+    EARLIER_BASELINE,
     EARLIER_POLICY,
     NEXT,
     POLICY_TABLE,
@@ -46,6 +48,10 @@ class Inputs:
         return [use for selection in self.selections.values() for use in selection.uses]
 
     @property
+    def warnings(self) -> list[str]:
+        return [each for selection in self.selections.values() for each in selection.warnings]
+
+    @property
     def digests(self) -> dict[tuple[str, ...], list[str]]:
         return {
             tuple(place.split(".")): [use.dataset for use in selection.uses]
@@ -60,7 +66,7 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
         place = ".".join(path)
         if isinstance(model, Finite):
             found = _finite_table(problem, model, data, sources, place)
-        elif place == POLICY_TABLE:
+        elif place in (POLICY_TABLE, BASELINE_TABLE):
             found = _listed(model, data, _steps(problem), sources, place)
         elif isinstance(model, Dynamics):
             found = _noise_or_log(problem, model, data, sources)
@@ -73,10 +79,10 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
             found,
             Samples(found.columns, found.repeats),
         )
-    if problem.policy and problem.policy.certificate:
-        document = sources.policy(problem.policy.certificate).to_dict()
-        text = np.frombuffer(to_json(document), np.uint8)
-        inputs.tables[EARLIER_POLICY] = Samples({"json": text})
+    for place, supplied in (EARLIER_POLICY, problem.policy), (EARLIER_BASELINE, problem.baseline):
+        if supplied and supplied.certificate:
+            document = sources.policy(supplied.certificate).to_dict()
+            inputs.tables[place] = Samples({"json": np.frombuffer(to_json(document), np.uint8)})
     return inputs
 
 
@@ -139,7 +145,7 @@ def _finite_table(
         )
 
     needs = [label("state", model.states), label("action", model.actions)]
-    if place == POLICY_TABLE:
+    if place in (POLICY_TABLE, BASELINE_TABLE):
         return select(data, needs + _steps(problem), sources, place)
     needs += [label("next_state", model.states), Need("probability")]
     if isinstance(problem.criterion.meaning, Probability):
@@ -192,8 +198,9 @@ def _listed(
 def _noise_or_log(problem: Problem, model: Dynamics, data: Data, sources: Sources) -> Selection:
     noise = {variable.name: variable for variable in model.sampled_noise}
     states = {variable.name: variable for variable in model.state}
-    given = [states[variable.given] for variable in noise.values() if variable.given]
-    needs = {variable.name: Need(variable.name, variable) for variable in (*noise.values(), *given)}
+    given = [states[name] for variable in noise.values() for name in variable.givens]
+    flags = [Variable(name=v.censored, values=[0, 1]) for v in noise.values() if v.censored]
+    needs = {v.name: Need(v.name, v) for v in (*noise.values(), *given, *flags)}
     may_be_log = model.model_error is not None
     if not model.unknowns and not (
         may_be_log and noise.keys() - available(data, list(noise), sources)

@@ -37,9 +37,16 @@ ENDS = proved(
 
 
 def assumptions_of(
-    problem: Problem, recipe: Recipe, built: Abstraction | Plant, data: Selection | None
+    problem: Problem,
+    recipe: Recipe,
+    built: Abstraction | Plant,
+    data: Selection | None,
+    stated: Problem | None = None,
 ) -> list[Assumption]:
-    """Doubts come first. Data that disprove the model raise a ProblemError."""
+    """Doubts come first. Data that disprove the model raise a ProblemError.
+
+    A patch is for the problem as it was `stated`.
+    """
     model = problem.model
     if isinstance(model, Finite):
         found = [*_finite(model)]

@@ -7,7 +7,7 @@ read or derive the columns. Rows of two files are never paired.
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,15 @@ MAX_REPEATS = 10**12
 
 
 @dataclass(frozen=True)
+class Disorder:
+    """Rows that were paired, or looked back from, against the order of their dates."""
+
+    finding: str
+    fields: dict[str, Any]
+    """What to add to `Data` to mend it, such as its `time`."""
+
+
+@dataclass(frozen=True)
 class Selection:
     columns: Columns
     """float64, but for labels. Optional needs that the data lack are left out."""
@@ -46,6 +55,15 @@ class Selection:
     """The needed names that depend on a column which `where` reads."""
     place: Callable[[int], str]
     """Names a selected row as its user sees it."""
+    seen: Columns = field(default_factory=dict)
+    """The model's other states that the data hold, unchecked: NaN where a cell cannot be read."""
+    date: Callable[[int], str] | None = None
+    """A selected row's date or time in ISO form, if the data have one, with or without `time`."""
+    date_column: str | None = None
+    disorder: Disorder | None = None
+    warnings: list[str] = field(default_factory=list)
+    held_out: "Selection | None" = None
+    """The rows of the backtest, in order. No other field, nor `uses`, counts them."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the engine answers: certificates, plans and decisions."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -41,6 +41,8 @@ class Assumption(Answer):
     status: Literal["proved", "declared", "doubted"]
     detail: str
     remedy: str | None = None
+    patch: dict[str, Any] | None = None
+    """A merge patch of the problem (RFC 7396) that answers the doubt. It is a further look."""
 
 
 class CurvePoint(Answer):
@@ -133,6 +135,31 @@ class Limits(Answer):
     """An estimate of what each limit, eased by one unit of its measure, would save in a step."""
 
 
+class Improvement(Answer):
+    """What the certified policy saves on the baseline. It is positive where that is better."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+class Replay(Answer):
+    """Means for one step on the held-out rows, in the user's sign. They are estimates."""
+
+    rows: int
+    mean: float
+    baseline_mean: float | None = None
+    measures: dict[str, float] = {}
+
+
+class Tolerance(Answer):
+    """An estimate of the bound, had this noise been declared with this drift."""
+
+    noise: str
+    drift: float
+    loss_bound: float
+
+
 class DataUse(Answer):
     dataset: str
     """The SHA-256 of the file, or of the inline columns."""
@@ -174,12 +201,15 @@ class Certificate(Answer):
     measures: list[Measured] = []
     limits: Limits | None = None
     """Given if a measure has a limit. The loss is then against the policies that meet them all."""
+    improvement: Improvement | None = None
+    backtest: Replay | None = None
     bounds: list[Bound]
     alpha_shares: dict[str, float] = {}
     """The probability of error that each statistical statement spends."""
     assumptions: list[Assumption]
     parameters: list[FittedParameter] = []
     sample_size: SampleSize | None = None
+    tolerance: list[Tolerance] = []
     comparison: Comparison | None = None
     warnings: list[str] = []
 

@@ -168,8 +168,9 @@ class Dynamics(_Variables):
                 f"at most {MAX_RANGED_ACTIONS} actions may take any value; give the others `points`"
             )
         for noise in self.noise:
-            if noise.given and (noise.given not in states or states[noise.given].continuous):
+            if any(name not in states or states[name].continuous for name in noise.givens):
                 raise ValueError(f"`given` of '{noise.name}' must name a discrete state variable")
+            self._check_series(noise)
         for unknown in self.unknowns:
             if not unknown.continuous:
                 raise ValueError(f"unknown '{unknown.name}' needs a continuous `min` and `max`")
@@ -179,6 +180,18 @@ class Dynamics(_Variables):
             if name not in states or (error and states[name].names):
                 raise ValueError(f"`model_error` of '{name}' needs a numeric state of that name")
         return self
+
+    def _check_series(self, noise: NoiseVariable) -> None:
+        if self.unknowns and (fields := noise._given("drift", "censored")):
+            raise ValueError(
+                f"`{fields[0]}` of '{noise.name}' does not go with `unknowns`, whose fit needs "
+                "noise that is seen whole and has mean 0; remove one"
+            )
+        if noise.censored in self.declared_names:
+            raise ValueError(
+                f"`censored` of '{noise.name}' names a variable or a constant; it takes a column "
+                "that is 1 where the true value may be higher than the recorded one"
+            )
 
     @property
     def declared_names(self) -> list[str]:

@@ -5,7 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
-from wmdp_engine.trusted.conventions import LARGEST_NUMBER, LARGEST_WHOLE, MAX_EXPRESSION_LENGTH
+from wmdp_engine.trusted.conventions import (
+    LARGEST_NUMBER,
+    LARGEST_WHOLE,
+    MAX_EXPRESSION_LENGTH,
+    MAX_VARIABLES,
+)
 
 Number = Annotated[float, Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST_NUMBER)]
@@ -67,10 +72,18 @@ class Data(Strict):
     """Needed name → an expression of the table's columns."""
     repeats: Name | None = None
     """A column that says how many times each row was seen."""
+    time: Name | None = None
+    """The column of dates or times. Rows are put in its order, and not paired across a gap."""
+    per: Literal["hour", "day", "week", "month"] | None = None
+    """Sums the needed columns over each such period, with 0 for a period that has no row."""
+    day_first: Flag | None = None
+    """Whether 01/02/2024 is the first of February, where the file does not show it."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         self._exactly_one("dataset", "columns", "file")
+        if self.per and not self.time:
+            raise ValueError("`per` needs `time`, the column of dates or times")
         lengths = {name: len(column) for name, column in (self.columns or {}).items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns have different lengths, {lengths}; make them equal")
@@ -209,8 +222,12 @@ class Distribution(BaseModel):
 
 class NoiseVariable(Variable):
     tail: Tail | None = None
-    given: Name | None = None
-    """A discrete state variable on whose current value the law depends."""
+    given: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_VARIABLES)] | None = None
+    """A discrete state variable on whose current value the law depends, or several."""
+    drift: NonNegative | None = None
+    """At every future step, each quantile of the law is within this of the data's average law."""
+    censored: Name | None = None
+    """A column or derived name that is 1 where the true value is at least the recorded one."""
     distribution: Distribution | None = None
     """A known law, in place of data."""
     radius: NonNegative | None = None
@@ -218,6 +235,17 @@ class NoiseVariable(Variable):
 
     def _may_be_unbounded(self) -> bool:
         return True
+
+    @property
+    def givens(self) -> tuple[str, ...]:
+        return (self.given,) if isinstance(self.given, str) else tuple(self.given or ())
+
+    @property
+    def whole(self) -> bool:
+        """Whether it takes whole numbers alone. A drift then moves the quantiles of w + U(0, 1)."""
+        if self.values is None:
+            return self.integer
+        return not self.names and all(float(value).is_integer() for value in self.values)
 
     @model_validator(mode="after")
     def _known_law_fits(self) -> Self:
@@ -228,4 +256,15 @@ class NoiseVariable(Variable):
                 f"'{self.name}' has a `distribution`, so remove its `given` and `values`; "
                 "put what varies into the expressions"
             )
+        for field in self._given("drift", "censored"):
+            if self.distribution is not None:
+                raise ValueError(
+                    f"'{self.name}' has a `distribution`, and `{field}` speaks of data; remove one"
+                )
+            if self.names:
+                raise ValueError(
+                    f"the named values of '{self.name}' have no order, so remove its `{field}`"
+                )
+        if len(set(self.givens)) < len(self.givens):
+            raise ValueError(f"`given` of '{self.name}' lists a variable twice; list each once")
         return self

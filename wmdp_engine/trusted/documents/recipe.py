@@ -96,6 +96,10 @@ class Recipe(Strict):
     """For noise with a band of order statistics: which, counted from 1."""
     bins: dict[str, Annotated[int, Field(ge=1, le=10**5)]] = {}
     """For noise on fixed bins: how many."""
+    any_time: Flag = False
+    """Whether earlier noise may have decided which rows were kept, so that no n is fixed."""
+    calendar: list[Name] = []
+    """The `given` variables whose sequence is fixed in advance."""
     cuts: dict[str, list[Number]] = {}
     """For noise with a known law: where its distribution function is read."""
     ridge: dict[str, Positive] = {}

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from wmdp_engine.trusted.conventions import MOST_MEASURES, RESCALE_WITHIN, STEP
 from wmdp_engine.trusted.criteria import Average, Horizon, Probability, Total
@@ -16,6 +16,7 @@ from wmdp_engine.trusted.documents.parts import (
     Label,
     Name,
     NonNegative,
+    Number,
     Positive,
     Strict,
     Text,
@@ -41,6 +42,23 @@ class SuppliedPolicy(Strict):
         return self
 
 
+class Backtest(Strict):
+    """The rows to hold out of the certificate, and replay through the equations."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    last: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = None
+    """This share of the rows, from the end."""
+    since: Text | Number | None = Field(None, alias="from")
+    """The rows from this date or time on. It needs `model.data.time`."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.last is None) == (self.since is None):
+            raise ValueError("give exactly one of `last` and `from`")
+        return self
+
+
 class Problem(Strict):
     model: Annotated[Finite | Dynamics | Transitions, Field(discriminator="type")]
     criterion: Criterion
@@ -56,6 +74,9 @@ class Problem(Strict):
     """A probability for each entry of `start`. The headline figures are then means."""
     measures: Annotated[dict[Name, Measure], Field(max_length=MOST_MEASURES)] = {}
     policy: SuppliedPolicy | None = None
+    baseline: SuppliedPolicy | None = None
+    """Today's policy. The certified one is compared with it."""
+    backtest: Backtest | None = None
     sample_advice: Flag = True
     task: Literal["certify", "plan"] = "certify"
     name: Text | None = None
@@ -149,6 +170,7 @@ class Problem(Strict):
             ("model", "table"),
             ("model", "reference", "table"),
             ("policy", "table"),
+            ("baseline", "table"),
         ):
             part: Any = self
             for field in path:

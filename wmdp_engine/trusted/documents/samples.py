@@ -11,6 +11,8 @@ TABLE = "model.table"
 REFERENCE_TABLE = "model.reference.table"
 POLICY_TABLE = "policy.table"
 EARLIER_POLICY = "policy.certificate"
+BASELINE_TABLE = "baseline.table"
+EARLIER_BASELINE = "baseline.certificate"
 NEXT = "next_"
 
 

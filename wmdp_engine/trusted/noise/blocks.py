@@ -69,11 +69,10 @@ def line_block(
         _band_distance(band, bins, atoms, law, area)
         for band, law in zip(bands, weights, strict=True)
     )
-    given = (variable.given,) if variable.given else ()
     name = variable.name
     return NoiseBlock(
         {name: bins},
-        given,
+        variable.givens,
         bands,
         masses,
         {name: _inside(bins, means, masses)},

@@ -48,6 +48,12 @@ def kind_of(group: Sequence[NoiseVariable], resolution: Resolution) -> Kind:
     return "thresholds" if group[0].given or few else "ranks"
 
 
+def has_fixed_sample(group: Sequence[NoiseVariable], recipe: Recipe) -> bool:
+    """Whether the intervals take each class's number of samples to be independent of the noise."""
+    settled = all(each.drift is None and {*each.givens} <= {*recipe.calendar} for each in group)
+    return settled and not recipe.any_time
+
+
 def statement_of(group: Sequence[NoiseVariable]) -> str:
     return "the law of " + ", ".join(variable.name for variable in group)
 
@@ -80,7 +86,7 @@ class Noise:
                 cuts = np.array(recipe.cuts[first.name], dtype=float)
                 blocks.append(KnownLaw.of(first).block(cuts, max_atoms, resolution))
                 continue
-            given = given_grid(grid, [variable.given or "" for variable in group])
+            given = given_grid(grid, [name for variable in group for name in variable.givens])
             classes = np.broadcast_to(given.locate(samples.columns), samples.rows)
             draws = Draws(values, samples.counts, classes, given.size, tuple(given.names))
             risk = budget.spend(statement_of(group))
