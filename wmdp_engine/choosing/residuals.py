@@ -68,17 +68,18 @@ class Residuals:
         equation, noise = self.fit.equation, self.fit.equation.noise
         assert noise is not None
         texts, where = ["1"], ""
-        if (
-            noise.given
-            and (seen := np.unique(self.samples.columns[noise.given])).size <= MOST_CLASSES
-        ):
-            texts = [f"`{noise.given}` == {value!r}" for value in seen.tolist()]
-            where = f" at one value of '{noise.given}'"
+        held = [self.samples.columns[name] for name in noise.givens]
+        if held and len(seen := np.unique(held, axis=1).T.tolist()) <= MOST_CLASSES:
+            texts = [
+                " and ".join(f"`{n}` == {x!r}" for n, x in zip(noise.givens, row, strict=True))
+                for row in seen
+            ]
+            where = f" at one value of {' and '.join(map(repr, noise.givens))}"
         # No user's name has a backtick.
         names = [f"`{index}" for index in range(len(texts))]
         scale = equation.noise_scale
         offsets = [Variable.model_construct(name=name, min=-scale, max=scale) for name in names]
-        features = [bind(text, "", {noise.given or "": None}) for text in texts]
+        features = [bind(text, "", dict.fromkeys(noise.givens)) for text in texts]
         wider = replace(
             equation,
             unknowns=(*equation.unknowns, *offsets),

@@ -43,7 +43,8 @@ def noise_assumptions(
         return next((f"in '{name}', {finding}" for name, finding in findings if finding), None)
 
     def groups(noise: NoiseVariable) -> Vector | None:
-        return data.columns[noise.given] if noise.given else None
+        held = [data.columns[name] for name in noise.givens]
+        return np.unique(held, axis=1, return_inverse=True)[1].ravel() if held else None
 
     fresh, steady = "Each step draws the noise afresh", "The law of the noise does not change"
     if testable and data.repeats is None:

@@ -78,7 +78,7 @@ class Layout:
             else:
                 items.append((name, separator.after_posts(expression)))
         known |= {name: (each, None) for name, each in separator.posts.items()}
-        for given in filter(None, (each.given for each in model.noise)):
+        for given in (name for each in model.noise for name in each.givens):
             known[f"`given {given}"] = bind(f"`{given}`", "given", {given: None}), None
         ranged = [a for a in model.action if a.ranged or (relaxed and not a.names and a.count > 1)]
         whole = {a.name: ActionVariable(name=a.name, min=a.span[0], max=a.span[1]) for a in ranged}
@@ -86,7 +86,9 @@ class Layout:
         parts = []
         for blocks, own in _connected(items, [{each.name for each in group} for group in groups]):
             names = set[str]().union(*(expression.names for _, expression in own))
-            names |= {f"`given {each.given}" for block in blocks for each in groups[block]}
+            names |= {
+                f"`given {n}" for block in blocks for each in groups[block] for n in each.givens
+            }
             posts = {
                 n: Post(*known[n], _axis(n, *known[n], variables, resolution))
                 for n in known
