@@ -57,7 +57,7 @@ MOVED: dict[str, tuple[str, ...]] = {
     "learning.outcomes": ("trusted.models.dynamics.outcomes",),
     "learning.pairs": ("trusted.models.pairs",),
     "learning.regression": ("trusted.models.dynamics.regression",),
-    "learning.sampled_noise": ("trusted.noise.sampled",),
+    "learning.sampled_noise": ("trusted.noise.sampled", "trusted.noise.joint"),
     "learning.supplied": ("trusted.models.supplied",),
     "learning.transitions": ("trusted.models.logs.build",),
     "search.pairs": ("search.couples",),

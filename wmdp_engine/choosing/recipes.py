@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wmdp_engine.choosing.calendars import calendar_states, rows_follow_noise
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
-from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
+from wmdp_engine.choosing.plant_sizes import JOINT_BINS, dimensions, most_bins, uncertain
 from wmdp_engine.choosing.thresholds import with_thresholds
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
@@ -25,6 +26,7 @@ from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
 from wmdp_engine.trusted.models.plants.plain import on_plain_cells
 from wmdp_engine.trusted.models.supplied import earlier_policy
+from wmdp_engine.trusted.noise.draws import ranks_at
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
@@ -127,20 +129,29 @@ def _dynamics_recipe(
     wanted: dict[str, int],
     atoms: int,
 ) -> Recipe:
-    ranks, cuts, ridge, statements = {}, {}, {}, []
-    bins: dict[str, int] = {}
+    ranks, levels, cuts, ridge, statements, bins = {}, {}, {}, {}, [], {}
+    logged, given = is_log(model, samples), {n for each in model.noise for n in each.givens}
+    any_time = rows_follow_noise(model, logged)
     for group in noise_groups(model):
         first, kind = group[0], kind_of(group, RESOLUTION)
         if kind == "known":
             cuts[first.name] = _cuts(problem, KnownLaw.of(first), wanted[first.name]).tolist()
             continue
         statements.append(statement_of(group))
-        if kind == "ranks":
+        plain = len(group) == 1 and not (first.given or any_time or first.drift is not None)
+        if kind == "ranks" and plain:
             # A residual has two ends, and so makes two bins.
-            count = wanted[first.name] // (2 if is_log(model, samples) else 1)
-            ranks[first.name] = _ranks(samples.total, count)
-        else:
-            bins |= {variable.name: wanted[variable.name] for variable in group}
+            ranks[first.name] = _ranks(samples.total, wanted[first.name] // (2 if logged else 1))
+            continue
+        for variable in group:
+            name = variable.name
+            statements += [statement_of([variable])] * (len(group) > 1)
+            if plain or variable.values or variable.count <= wanted[name]:
+                bins[name] = wanted[name]
+                continue
+            levels[name] = _levels(wanted[name]).tolist()
+            if len(group) > 1:
+                bins[name] = min(wanted[name], _joint_cells(group, samples.total))
     for equation in logged_equations(model) if is_log(model, samples) else ():
         if equation.unknowns:
             statements.append(equation.statement)
@@ -152,7 +163,10 @@ def _dynamics_recipe(
         atoms=atoms,
         edges=edges,
         ranks=ranks,
+        levels=levels,
         bins=bins,
+        any_time=any_time,
+        calendar=sorted(given and given & calendar_states(model)),
         cuts=cuts,
         ridge=ridge,
         shares=_shares(problem, statements),
@@ -182,16 +196,21 @@ def binning_errors(model: Dynamics, n: int) -> dict[str, float]:
                     name
                 ]
                 continue
-            if kind == "ranks":
+            if variable.given and kind != "joint" and variable.count > count:
+                # The classes share bins that follow the draws, so one class's may be of any width.
+                errors[name] = float(extent)
+            elif kind == "ranks":
                 # This share at most lies strictly between two ranks. It moves at most its bin's
                 # width, and pulls the ties at the bin's end as far.
                 inside = math.pi / 2 / (count - 1)
                 errors[name] = times(2 * inside, extent) + variable.integer / 2
             else:
+                if kind == "joint" and variable.count > count:
+                    count = min(count, _joint_cells(group, n))
                 errors[name] = float(np.ptp(fixed_bins(variable, count, RESOLUTION), axis=0).max())
             if variable.continuous and kind != "joint" and atoms <= count:
                 # Bins that share an atom hold at most 2/atoms of all classes' draws together.
-                classes = math.prod(s.count for s in model.state if s.name == variable.given)
+                classes = math.prod(s.count for s in model.state if s.name in variable.givens)
                 errors[name] += 2 * classes * extent / atoms
     return errors
 
@@ -264,16 +283,24 @@ def _wanted_bins(variable: NoiseVariable, group: Sequence[NoiseVariable], n: int
         return int(variable.count)
     if variable.distribution:
         return MOST_BINS * 3 // 4 if variable.radius else 2 * MOST_BINS
-    if len(group) > 1:
-        return int(np.clip(1.5 * n ** (1 / (len(group) + 2)), 2, 32))
-    return int(np.clip(3 * math.sqrt(n), 2 * LEAST_BINS, MOST_BINS))
+    alone = int(np.clip(3 * math.sqrt(n), 2 * LEAST_BINS, MOST_BINS))
+    if len(group) == 1:
+        return alone
+    return max(min(alone, int(JOINT_BINS ** (1 / len(group)))), _joint_cells(group, n))
+
+
+def _joint_cells(group: Sequence[NoiseVariable], n: int) -> int:
+    """On each axis of the intervals that dependent variables share."""
+    return int(np.clip(1.5 * n ** (1 / (len(group) + 2)), 2, 32))
+
+
+def _levels(count: int) -> Vector:
+    """Denser in the tails, where a band is narrowest."""
+    return np.sin(np.linspace(0, np.pi / 2, max(count, 2))) ** 2
 
 
 def _ranks(n: int, count: int) -> list[int]:
-    """Denser in the tails, where a band is narrowest."""
-    levels = np.sin(np.linspace(0, np.pi / 2, max(count, 2))) ** 2
-    ranks = np.arange(1, n + 1) if n <= count else 1 + np.round(levels * (n - 1))
-    return [int(rank) for rank in np.unique(ranks)]
+    return list(range(1, n + 1)) if n <= count else ranks_at(_levels(count), n).tolist()
 
 
 def _even_grid(states: Sequence[StateVariable], cells: float) -> Edges:

@@ -134,6 +134,9 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     """The learned model has the true equations, so it is as regular as the truth."""
     if model.unknowns:
         return Unavailable("what a log tells of `unknowns` depends on how it excites them")
+    for noise in model.noise:
+        if fields := noise._given("drift", "censored"):
+            return Unavailable(f"what `{fields[0]}` costs '{noise.name}' depends on its data")
     if angles := [state.name for state in model.state if state.outside == "wrap"]:
         return Unavailable(f"the next '{angles[0]}' jumps where it wraps")
     gridded = [state for state in model.state if state.cells]
@@ -164,7 +167,7 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
     width = sum(s.weight * (s.span[1] - s.span[0]) / (s.cells or 1) for s in gridded)
     floor = times(sum(weights.carried), error) + weights.grid_loss(width)
     sampled = [group for group in noise_groups(model) if not group[0].distribution]
-    given = {noise.given for noise in model.noise}
+    given = {name for noise in model.noise for name in noise.givens}
     classes = int(math.prod(state.count for state in model.state if state.name in given))
     alpha = problem.alpha / len(sampled) / classes
 

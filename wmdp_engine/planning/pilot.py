@@ -13,7 +13,8 @@ import numpy as np
 
 from wmdp_engine.choosing.recipes import RESOLUTION
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.planning.resampling import URGENT_SHARE, Population, allocation
+from wmdp_engine.planning.floors import explain_floor
+from wmdp_engine.planning.resampling import MOST_SAMPLES, URGENT_SHARE, Population, allocation
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.measures import limited
 from wmdp_engine.trusted.criteria import Average
@@ -32,7 +33,6 @@ Rerun = Callable[[Samples, float], Stated]
 TRIALS = 7
 # With the floor's run, these keep a plant's advice under five times its certificate's cost.
 FEW_TRIALS = 3
-MOST_SAMPLES = 10**12
 NINE_IN_TEN = 1.28
 
 
@@ -90,6 +90,8 @@ def advise(
         advice.reason = f"more data could not be tried: {error.detail}"
         return advice
     _recommend(advice, trend, level(claims), 0.0 if importance is None else URGENT_SHARE)
+    if isinstance(model, Dynamics):
+        explain_floor(advice, model, samples, lambda other: level(rerun(other, 1.0)))
     if importance is not None and isinstance(log := claims.model.one_step, LogAbstraction):
         more = (advice.recommended or 0) - samples.total
         advice.allocation = allocation(log, importance, more if more > 0 else samples.total)
@@ -105,6 +107,7 @@ def _has_floor(problem: Problem) -> bool:
     if isinstance(model, Dynamics) and (
         model.model_error
         or any(v.distribution or not takes_few_values(v, RESOLUTION) for v in model.noise)
+        or any(v.drift or v.censored for v in model.noise)
     ):
         return True
     return any(state.continuous for state in model.state)

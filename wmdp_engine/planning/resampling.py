@@ -13,6 +13,7 @@ from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.plain import PlainPlant
 
+MOST_SAMPLES = 10**12
 MOST_LISTED = 1000
 BORROWED_ROWS = 8
 # A small pilot is spread over this many rows, as its few values would pass for ties.
@@ -38,8 +39,13 @@ class Population:
             copies = -(-DISTINCT_ROWS // samples.rows)
             columns = {name: column.repeat(copies) for name, column in samples.columns.items()}
             for noise in model.system.model.sampled_noise:
-                if noise.continuous and samples.repeats is None:
-                    columns[noise.name] = _smoothed(samples.columns[noise.name], copies, rng)
+                if not noise.continuous or samples.repeats is not None:
+                    continue
+                # A censored record is a stock's level, which no neighbour may blur.
+                flags = samples.columns[noise.censored] if noise.censored else np.zeros(ones.size)
+                if (exact := flags == 0).any():
+                    own = _smoothed(samples.columns[noise.name][exact], copies, rng)
+                    columns[noise.name][exact.repeat(copies)] = own
             return cls(Samples(columns, samples.counts.repeat(copies)), ones.repeat(copies), copies)
         if not isinstance(model, LogAbstraction):
             return cls(samples, ones)

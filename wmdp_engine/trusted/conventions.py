@@ -7,6 +7,8 @@ Every other number that shapes a bound is in the Recipe, or is an allowance for 
 # pick them after seeing the data.
 BETTING_LADDER = tuple(2.0**k for k in (-20, -17, -14, -12, -10, *range(-8, 5)))
 """The λ of the intervals that hold at any stopping time."""
+LATTICE_DEPTHS = (7, 9, 11, 14, 18, 24, 32, 44)
+"""A noise that drifts is counted at 2^d even thresholds of its range, for each of these d."""
 GRID_LADDER = tuple(sorted({round(2 ** (step / 2)) for step in range(25)}))
 """The numbers of cells on which a log's widest axis may be counted."""
 RUNG_LEEWAY = 0.25

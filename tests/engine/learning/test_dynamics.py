@@ -202,7 +202,7 @@ def test_the_headline_covers_the_start_states():
             {"noise": [integer("w", 3), {"name": "z", "distribution": TRIANGLE}]},
             "independent_noise",
         ),
-        ({"noise": [{"name": "w", "given": "x"}]}, "needs a `min` and `max`, or a `tail`"),
+        ({"noise": [{"name": "w"}, {"name": "n"}]}, "needs a `min` and `max`, or a `tail`"),
     ],
 )
 def test_bad_dynamics_are_refused_by_name(model, words):

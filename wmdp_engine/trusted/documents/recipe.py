@@ -1,8 +1,8 @@
 """Every choice that goes into an abstraction, so that it can be rebuilt with none.
 
-The choices that place a confidence interval (`ranks`, `bins`, `ridge`, `shares`, and the
-resolution's `few_values` and `tail_reach`) must not depend on the data's values. No check can see
-that, so it rests on the signature. The rest may be chosen in any way.
+The choices that place a confidence interval (`ranks`, `levels`, `bins`, `any_time`, `calendar`,
+`ridge`, `shares`, and the resolution's `few_values` and `tail_reach`) must not depend on the data's
+values. No check can see that, so it rests on the signature. The rest may be chosen in any way.
 """
 
 import math
@@ -22,6 +22,7 @@ from wmdp_engine.trusted.documents.parts import (
 from wmdp_engine.trusted.errors import ProblemError
 
 Count = Annotated[int, Field(strict=True, ge=1, le=2**30)]
+Levels = Annotated[list[Annotated[NonNegative, Field(le=1)]], Field(min_length=2, max_length=10**4)]
 Ladder = Annotated[list[Positive], Field(max_length=100)]
 
 
@@ -94,6 +95,8 @@ class Recipe(Strict):
     """The cell edges of each continuous state variable. One listed twice is the lower cell's."""
     ranks: dict[str, list[Whole]] = {}
     """For noise with a band of order statistics: which, counted from 1."""
+    levels: dict[str, Levels] = {}
+    """For noise with a band for each class, or a drift: the levels at which it is pinned."""
     bins: dict[str, Annotated[int, Field(ge=1, le=10**5)]] = {}
     """For noise on fixed bins: how many."""
     any_time: Flag = False

@@ -23,7 +23,7 @@ from wmdp_engine.trusted.noise.accuracy import (
     contradiction,
 )
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, line_block
-from wmdp_engine.trusted.noise.sampled import bins_between
+from wmdp_engine.trusted.noise.draws import bins_between
 from wmdp_engine.trusted.rounding import QUANTUM, chance_down, largest
 from wmdp_engine.trusted.uncertainty.balls import BinnedBall
 from wmdp_engine.trusted.uncertainty.bands import Band

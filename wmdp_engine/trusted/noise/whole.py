@@ -15,16 +15,26 @@ from wmdp_engine.trusted.documents.recipe import Budget, Recipe, Resolution
 from wmdp_engine.trusted.documents.samples import Samples
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Env, Interval
-from wmdp_engine.trusted.noise import sampled
 from wmdp_engine.trusted.noise.blocks import NoiseBlock, given_grid
+from wmdp_engine.trusted.noise.censoring import guessed
+from wmdp_engine.trusted.noise.draws import Draws
+from wmdp_engine.trusted.noise.drift import drifting_block
+from wmdp_engine.trusted.noise.joint import joint_block, margined_block
 from wmdp_engine.trusted.noise.known import KnownLaw
-from wmdp_engine.trusted.noise.sampled import Draws, fixed_bins
+from wmdp_engine.trusted.noise.sampled import (
+    fixed_bins,
+    quantile_block,
+    rank_block,
+    takes_few_values,
+    threshold_block,
+)
 from wmdp_engine.trusted.space.grid import Grid
 from wmdp_engine.trusted.uncertainty.balls import BinnedBall
 from wmdp_engine.trusted.uncertainty.intervals import Intervals
+from wmdp_engine.trusted.uncertainty.margins import WithMargins
 
 Kind = Literal["known", "thresholds", "ranks", "joint"]
-EFFORT: dict[type, int] = {BinnedBall: 15, Intervals: 6}
+EFFORT: dict[type, int] = {BinnedBall: 15, Intervals: 6, WithMargins: 10}
 
 
 def noise_groups(model: Dynamics) -> list[list[NoiseVariable]]:
@@ -44,8 +54,7 @@ def kind_of(group: Sequence[NoiseVariable], resolution: Resolution) -> Kind:
         return "known"
     if len(group) > 1 or group[0].names:
         return "joint"
-    few = sampled.takes_few_values(group[0], resolution)
-    return "thresholds" if group[0].given or few else "ranks"
+    return "thresholds" if takes_few_values(group[0], resolution) else "ranks"
 
 
 def has_fixed_sample(group: Sequence[NoiseVariable], recipe: Recipe) -> bool:
@@ -56,6 +65,30 @@ def has_fixed_sample(group: Sequence[NoiseVariable], recipe: Recipe) -> bool:
 
 def statement_of(group: Sequence[NoiseVariable]) -> str:
     return "the law of " + ", ".join(variable.name for variable in group)
+
+
+def _sampled_block(
+    group: Sequence[NoiseVariable], draws: Draws, recipe: Recipe, budget: Budget
+) -> NoiseBlock:
+    """Any of these is sound, so the recipe may pick one by what it holds."""
+    first, risk, resolution = group[0], budget.spend(statement_of(group)), recipe.resolution
+    if len(group) > 1 and statement_of([first]) in recipe.shares:
+        margins = [_sampled_block([each], draws, recipe, budget) for each in group]
+        return margined_block(group, margins, draws, risk, recipe)
+    joint = kind_of(group, resolution) == "joint"
+    if not joint and first.drift is not None:
+        return drifting_block(first, draws, risk, recipe)
+    if not joint and first.name in recipe.levels:
+        return quantile_block(first, draws, risk, recipe)
+    if not joint and first.name in recipe.ranks:
+        return rank_block(first, draws, risk, recipe)
+    bins = [
+        fixed_bins(each, recipe.bins.get(each.name, resolution.few_values), resolution)
+        for each in group
+    ]
+    if joint:
+        return joint_block(group, bins, draws, risk)
+    return threshold_block(first, bins[0], draws, risk, recipe.atoms)
 
 
 @dataclass(frozen=True)
@@ -79,28 +112,18 @@ class Noise:
         budget: Budget,
     ) -> Self:
         """`values` holds each sampled variable's draws, and `samples` what they are `given`."""
-        blocks, max_atoms, resolution = [], recipe.atoms, recipe.resolution
+        blocks = []
         for group in noise_groups(model):
-            first, kind = group[0], kind_of(group, resolution)
-            if kind == "known":
+            if (first := group[0]).distribution:
                 cuts = np.array(recipe.cuts[first.name], dtype=float)
-                blocks.append(KnownLaw.of(first).block(cuts, max_atoms, resolution))
+                blocks.append(KnownLaw.of(first).block(cuts, recipe.atoms, recipe.resolution))
                 continue
             given = given_grid(grid, [name for variable in group for name in variable.givens])
             classes = np.broadcast_to(given.locate(samples.columns), samples.rows)
-            draws = Draws(values, samples.counts, classes, given.size, tuple(given.names))
-            risk = budget.spend(statement_of(group))
-            if kind == "ranks":
-                blocks.append(sampled.rank_block(first, draws, risk, recipe))
-                continue
-            bins = [
-                fixed_bins(each, recipe.bins.get(each.name, resolution.few_values), resolution)
-                for each in group
-            ]
-            if kind == "joint":
-                blocks.append(sampled.joint_block(group, bins, draws, risk))
-            else:
-                blocks.append(sampled.threshold_block(first, bins[0], draws, risk, max_atoms))
+            any_time = not has_fixed_sample(group, recipe)
+            draws = Draws(values, samples.counts, classes, given.size, tuple(given.names), any_time)
+            guesses = {each.name: guessed(each, draws) for each in group if each.censored}
+            blocks.append(_sampled_block(group, replace(draws, guesses=guesses), recipe, budget))
         joint = given_grid(grid, [name for block in blocks for name in block.given])
         own = [
             np.broadcast_to(given_grid(grid, block.given).locate(joint.centres()), joint.size)

@@ -9,12 +9,12 @@ import math
 import numpy as np
 from scipy.special import betainc, betaincinv
 
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import BETTING_LADDER
-from wmdp_engine.trusted.rounding import QUANTUM, chance_down
+from wmdp_engine.trusted.rounding import QUANTUM, chance_down, well_up
 
 
-def clopper_pearson(hits: Vector, trials: float, risk: float) -> tuple[Vector, Vector]:
+def clopper_pearson(hits: Vector, trials: Vector | float, risk: float) -> tuple[Vector, Vector]:
     """For the probability behind a count of hits in a fixed number of independent trials."""
     return _least_chance(hits, trials, risk), 1 - _least_chance(trials - hits, trials, risk)
 
@@ -24,7 +24,7 @@ def rank_levels(ranks: Vector, trials: float, risk: float) -> tuple[Vector, Vect
     return _least_chance(ranks, trials, risk), 1 - _least_chance(trials + 1 - ranks, trials, risk)
 
 
-def _least_chance(hits: Vector, trials: float, risk: float) -> Vector:
+def _least_chance(hits: Vector, trials: Vector | float, risk: float) -> Vector:
     """The p at which P(Binomial(trials, p) ≥ hits) = risk. That tail is a Beta law's function.
 
     The r-th smallest sample is below Q(p) only if r samples are, so the same p serves a rank.
@@ -59,3 +59,13 @@ def anytime_lower(mean: Vector, visits: Vector, risk: float) -> Vector:
     for step in BETTING_LADDER:
         np.maximum(best, np.expm1(step * mean - penalty) / math.expm1(step), out=best)
     return chance_down(np.where(visits > 0, best, 0.0))
+
+
+def most_hits(chance: Vector, trials: int, risk: float) -> Indices:
+    """At any stopping time, trials with at most this conditional chance have at most so many hits.
+
+    It is the inequality of `anytime_lower`, solved for the count.
+    """
+    penalty = math.log(len(BETTING_LADDER) / risk)
+    counts = [(penalty + trials * np.log1p(chance * math.expm1(s))) / s for s in BETTING_LADDER]
+    return np.asarray(np.minimum(well_up(np.min(counts, axis=0)), trials), np.int64)

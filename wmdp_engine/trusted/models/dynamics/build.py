@@ -22,6 +22,7 @@ from wmdp_engine.trusted.models.abstraction import Abstraction, Coupling, Motion
 from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.dynamics.coupling import couple
 from wmdp_engine.trusted.models.dynamics.equations import Equations, enclosed
+from wmdp_engine.trusted.models.dynamics.influence import require_series_fit
 from wmdp_engine.trusted.models.dynamics.nominal import nominal_model
 from wmdp_engine.trusted.models.dynamics.outcomes import Outcomes
 from wmdp_engine.trusted.models.dynamics.regression import Fit, fit_log
@@ -62,6 +63,7 @@ def learned(
 ) -> tuple[Noise, dict[str, Fit]]:
     """All that is statistical. It reads the grid's discrete axes alone."""
     recipe, budget = context.recipe, context.budget
+    require_series_fit(model, recipe.calendar)
     fits = fit_log(model, samples, recipe, budget) if is_log(model, samples) else {}
     for state in (state for state in model.state if state.name in fits):
         error = model.model_errors[state.name] * context.error_after_saturation
@@ -131,8 +133,14 @@ def noise_draws(model: Dynamics, samples: Samples, fits: Mapping[str, Fit]) -> d
     draws = {}
     for variable in model.sampled_noise:
         if variable.name not in fitted:
-            draws[variable.name] = Interval.point(samples.columns[variable.name])
+            recorded = samples.columns[variable.name]
+            hidden = samples.columns[variable.censored] != 0 if variable.censored else False
+            draws[variable.name] = Interval(recorded, np.where(hidden, variable.span[1], recorded))
             continue
+        if variable.censored:
+            raise ProblemError(
+                f"model.noise: '{variable.name}' is `censored`, so the data need its own column"
+            )
         low, high = fitted[variable.name].noise_values
         if variable.integer:
             low, high = np.minimum(np.ceil(low), np.floor(high)), np.floor(high)

@@ -62,8 +62,8 @@ def _why_not(model: Dynamics, boxes: Boxes) -> str | None:
     for _ in reads:
         reached |= {name for name, names in reads.items() if names & reached}
     for noise in model.noise:
-        if noise.given in reached:
-            return f"an action can change '{noise.given}', which '{noise.name}' is `given`"
+        if moved := reached.intersection(noise.givens):
+            return f"an action can change '{min(moved)}', which '{noise.name}' is `given`"
     return None
 
 

@@ -64,6 +64,8 @@ def why_irregular(model: Dynamics, same_actions: bool) -> str | None:
         return VARYING_ACTIONS
     if any(variable.given for variable in model.noise):
         return "the noise is `given` a state"
+    if any(variable.drift is not None for variable in model.noise):
+        return "a law that may `drift` may vary from state to state in any way"
     if any(model.model_errors.values()):
         return "a `model_error` may vary from state to state in any way"
     return None
