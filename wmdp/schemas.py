@@ -21,6 +21,12 @@ UNENDED: tuple[Status, ...] = ("queued", "running")
 MAX_BATCH_SIZE = 10_000
 
 
+def variant_prefix(position: int, patch: Any) -> str:
+    """What an error in one of a batch's `variants` starts with."""
+    name = patch.get("name") if isinstance(patch, dict) else None
+    return f"variants[{position}]" + (f" ({name[:200]!r}): " if isinstance(name, str) else ": ")
+
+
 class ErrorBody(Answer):
     """An RFC 9457 problem."""
 
@@ -108,8 +114,12 @@ class Batch(Answer):
     """Every job has ended."""
     confidence: float
     """That all the certificates issued so far hold together, by the union bound."""
+    expected_wrong: float | None = None
+    """On average, at most this many of those certificates are wrong."""
+    confidence_detail: str | None = None
+    """What these two figures mean, and how to raise the first. Its wording may change."""
     job_ids: list[str]
-    """In the order of the problems."""
+    """In the order of the problems, or of the variants."""
 
 
 class Axis(BaseModel, use_attribute_docstrings=True):

@@ -1,23 +1,25 @@
 """Routes for batches."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import Field, RootModel
 
 from service.api.access import Submitter
 from service.api.context import Service, Wait
 from service.api.errors import declared
 from service.api.examples import BATCHES
-from service.api.results import results_csv
+from service.api.results import Row, results_csv, rows_of
 from service.api.specification import json_body
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_batch
-from service.store import batches, jobs
-from wmdp.schemas import MAX_BATCH_SIZE, Batch, Job
+from service.settings import MB
+from service.store import batches
+from wmdp.schemas import MAX_BATCH_SIZE, Batch
 from wmdp_engine.trusted.documents.parts import Strict
 from wmdp_engine.trusted.documents.request import Problem
 
@@ -30,11 +32,22 @@ class BatchRequest(Strict):
     problems: Annotated[list[Problem], Field(min_length=1, max_length=MAX_BATCH_SIZE)]
 
 
+class VariantsRequest(Strict):
+    problem: dict[str, Any]
+    """What the variants share. With each of them it must make a whole problem."""
+    variants: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_BATCH_SIZE)]
+    """Merge patches (RFC 7396): objects merge, null removes a field, and a list replaces one."""
+
+
+class BatchBody(RootModel[BatchRequest | VariantsRequest]):
+    pass
+
+
 @router.post(
     "",
     status_code=201,
     responses=declared(413, 415),
-    openapi_extra=json_body(BatchRequest, BATCHES),
+    openapi_extra=json_body(BatchBody, BATCHES),
 )
 async def submit_batch(
     request: Request,
@@ -44,8 +57,9 @@ async def submit_batch(
     key: IdempotencyKey = None,
     wait: Wait = 0,
 ) -> Batch:
-    """All the problems are accepted, or none. Needs the scope `submit`."""
-    accepted = await checked(request, service, read_batch)
+    """A job for each problem or variant. All are accepted, or none. Needs the scope `submit`."""
+    read = partial(read_batch, max_bytes=service.settings.max_request_mb * MB)
+    accepted = await checked(request, service, read)
     id = await run_in_threadpool(
         lambda: service.queue.submit_batch(accepted, by, ticket(key, by, "batch", accepted))
     )
@@ -65,13 +79,13 @@ async def get_batch(id: str, service: Service, wait: Wait = 0) -> Batch:
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **declared(404)},
 )
 async def get_results(id: str, service: Service) -> Response:
-    """A row for each job, in the order of the problems."""
+    """A row for each job, in the order of the problems or variants."""
     batch = await service.read(batches.get, id)
 
-    def pages() -> Iterator[list[Job]]:
+    def pages() -> Iterator[list[Row]]:
         for start in range(0, batch.size, _ROWS_AT_ONCE):
             with service.database.read() as connection:
-                page = jobs.several(connection, batch.job_ids[start : start + _ROWS_AT_ONCE])
+                page = rows_of(connection, batch.job_ids[start : start + _ROWS_AT_ONCE])
             yield page
 
     name = {"Content-Disposition": f'attachment; filename="results-{batch.id}.csv"'}

@@ -82,7 +82,18 @@ PROBLEMS = {
 BATCHES = {
     "one model under two criteria": {
         "problems": [_FINITE, _FINITE | {"criterion": {"type": "average"}}]
-    }
+    },
+    "variants: one shop at two costs of a lost sale": {
+        "problem": {
+            "criterion": _DISCOUNTED,
+            "model": _SAMPLED_SHOP | {"cost": "order + shortage * max(demand - stock - order, 0)"},
+            "start": [{"stock": 0}],
+        },
+        "variants": [
+            {"name": "cheap", "model": {"constants": {"shortage": 2}}},
+            {"name": "dear", "model": {"constants": {"shortage": 9}}},
+        ],
+    },
 }
 STATES = {
     "for the finite example": {"states": [{"state": "worn"}]},

@@ -3,14 +3,22 @@
 The parent imports this module to name its functions, so they import the engine themselves.
 """
 
+import json
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from service.documents import read_json
+from service.settings import MB
 from service.store.payloads import Request
-from wmdp.schemas import MAX_BATCH_SIZE
+from wmdp.schemas import MAX_BATCH_SIZE, variant_prefix
 from wmdp_engine.parsing import parse_problem
+from wmdp_engine.patches import merged
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+
+_VARIED = {"problem", "variants"}
+_FORMS = 'send {"problems": […]}, or {"problem": …, "variants": […]}'
 
 
 def read_dataset(file: Path, max_bytes: int) -> dict[str, Any]:
@@ -30,25 +38,61 @@ def read_job(body: bytes) -> Request:
     return _request(read_json(body))
 
 
-def read_batch(body: bytes) -> list[Request]:
+def read_batch(body: bytes, max_bytes: int) -> list[Request]:
+    """`max_bytes` limits what a problem and its variants come to, written out."""
     document = read_json(body)
-    problems = document.get("problems") if isinstance(document, dict) else None
-    if not isinstance(problems, list) or not problems:
-        raise ProblemError('problems: send {"problems": […]}, with at least one problem')
-    if unknown := document.keys() - {"problems"}:
-        raise ProblemError(f"{min(unknown)!r:.100}: unknown field; a batch has only `problems`")
-    if len(problems) > MAX_BATCH_SIZE:
+    varied = isinstance(document, dict) and not document.keys().isdisjoint(_VARIED)
+    requests = []
+    for prefix, problem in _variants(document, max_bytes) if varied else _problems(document):
+        try:
+            requests.append(replace(_request(problem), prefix=prefix))
+        except ProblemError as error:
+            raise type(error)(prefix + error.detail) from None
+    return requests
+
+
+def _problems(document: Any) -> Iterator[tuple[str, Any]]:
+    for position, problem in enumerate(_members(document, "problems", {"problems"})):
+        yield f"problems[{position}]: ", problem
+
+
+def _variants(document: dict[str, Any], max_bytes: int) -> Iterator[tuple[str, Any]]:
+    variants, problem = _members(document, "variants", _VARIED), document.get("problem")
+    if not isinstance(problem, dict):
+        raise ProblemError(f"problem: give the object that the variants change; {_FORMS}")
+    try:
+        size = _size(problem) * len(variants) + _size(variants)
+        if size > max_bytes:
+            raise TooLargeError(
+                f"variants: {len(variants):,} copies of this problem come to {size / MB:,.1f} MB, "
+                f"and a batch takes {max_bytes / MB:g} MB; upload its tables with "
+                "POST /v1/datasets, or split the batch"
+            )
+        for position, patch in enumerate(variants):
+            prefix = variant_prefix(position, patch)
+            if not isinstance(patch, dict):
+                raise ProblemError(f"{prefix}give an object, with the fields that it changes")
+            yield prefix, merged(problem, patch)
+    except RecursionError:
+        raise ProblemError("body: it is nested too deeply; no request needs 10 levels") from None
+
+
+def _members(document: Any, field: str, fields: set[str]) -> list[Any]:
+    members = document.get(field) if isinstance(document, dict) else None
+    if not isinstance(members, list) or not members:
+        raise ProblemError(f"{field}: give a list of at least one; {_FORMS}")
+    if unknown := document.keys() - fields:
+        raise ProblemError(f"{min(unknown)!r:.100}: unknown field beside `{field}`; {_FORMS}")
+    if len(members) > MAX_BATCH_SIZE:
         raise TooLargeError(
-            f"problems: a batch takes {MAX_BATCH_SIZE:,}, and this one has {len(problems):,}; "
+            f"{field}: a batch takes {MAX_BATCH_SIZE:,}, and this one has {len(members):,}; "
             "split it"
         )
-    requests = []
-    for position, problem in enumerate(problems):
-        try:
-            requests.append(_request(problem))
-        except ProblemError as error:
-            raise type(error)(f"problems[{position}]: {error.detail}") from None
-    return requests
+    return members
+
+
+def _size(document: Any) -> int:
+    return len(json.dumps(document, separators=(",", ":")))
 
 
 def _request(document: Any) -> Request:
@@ -66,6 +110,7 @@ def _request(document: Any) -> Request:
                 "give its id as `dataset`"
             )
     preflight(problem)
+    supplied = {"baseline": problem.baseline, "policy": problem.policy}
     return Request(
         document=problem.model_dump_json(exclude_unset=True).encode(),
         name=problem.name,
@@ -73,5 +118,9 @@ def _request(document: Any) -> Request:
         labels=problem.labels,
         datasets={id: place for place, data in tables.items() for id in data.dataset_ids},
         inline_data=[inline_digest(data.columns) for data in tables.values() if data.columns],
-        policy_certificate=problem.policy.certificate if problem.policy else None,
+        certificates={
+            policy.certificate: place
+            for place, policy in supplied.items()
+            if policy and policy.certificate is not None
+        },
     )

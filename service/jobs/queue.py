@@ -123,8 +123,8 @@ class Queue:
                 f"{waiting:,} jobs are waiting, and the queue holds {self._depth:,}; "
                 "try again later, or cancel some"
             )
-        for position, fault in _dangling(connection, requests):
-            raise ProblemError(f"problems[{position}]: {fault}" if in_batch else fault)
+        for request, fault in _dangling(connection, requests):
+            raise ProblemError(request.prefix + fault)
 
     def _enqueue(self, connection: sa.Connection, queue: str, id: str, priority: int = 1) -> None:
         options: EnqueueOptions = {
@@ -137,14 +137,17 @@ class Queue:
         self._client.enqueue_in_transaction(connection, options, id, queue)
 
 
-def _dangling(connection: sa.Connection, requests: Sequence[Request]) -> Iterable[tuple[int, str]]:
+def _dangling(
+    connection: sa.Connection, requests: Sequence[Request]
+) -> Iterable[tuple[Request, str]]:
     """Which requests name a data set or a certificate that is not here."""
     absent = datasets.missing(connection, {id for each in requests for id in each.datasets})
-    earlier = {each.policy_certificate for each in requests}
-    unknown = {id for id in earlier if id is not None and not certificates.exists(connection, id)}
-    for position, request in enumerate(requests):
+    earlier = {id for each in requests for id in each.certificates}
+    unknown = {id for id in earlier if not certificates.exists(connection, id)}
+    for request in requests:
         for id in sorted(absent & request.datasets.keys()):
             remedy = "upload the file with POST /v1/datasets and give the id of the reply"
-            yield position, f"{request.datasets[id]}.dataset: there is no data set '{id}'; {remedy}"
-        if (named := request.policy_certificate) in unknown:
-            yield position, f"policy.certificate: there is no certificate '{named}'; check the id"
+            yield request, f"{request.datasets[id]}.dataset: there is no data set '{id}'; {remedy}"
+        for id in sorted(unknown & request.certificates.keys()):
+            place = request.certificates[id]
+            yield request, f"{place}.certificate: there is no certificate '{id}'; check the id"

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from service.store import jobs, tables
 from service.store.clock import timestamp
 from service.store.database import NotFoundError
+from wmdp.joint_confidence import explained
 from wmdp.schemas import UNENDED, Batch
 
 _job, _certificate = tables.jobs.c, tables.certificates.c
@@ -27,13 +28,16 @@ def get(connection: sa.Connection, id: str) -> Batch:
     counts = jobs.counts(connection, _job.batch_id == id)
     members = sa.select(_job.id, _certificate.confidence).outerjoin(tables.certificates)
     rows = connection.execute(members.where(_job.batch_id == id).order_by(_job.rank)).all()
-    risk = math.fsum(1 - row.confidence for row in rows if row.confidence is not None)
+    confidences = [row.confidence for row in rows if row.confidence is not None]
+    risk = math.fsum(1 - confidence for confidence in confidences)
     return Batch(
         **batch._asdict(),
         size=len(rows),
         counts=counts,
         done=not any(counts[status] for status in UNENDED),
         confidence=max(0.0, 1 - risk),
+        expected_wrong=risk,
+        confidence_detail=explained(confidences, len(rows)),
         job_ids=[row.id for row in rows],
     )
 

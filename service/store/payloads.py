@@ -19,7 +19,10 @@ class Request:
     """The id of each uploaded data set that it names → the place that names it."""
     inline_data: list[str]
     """The digests of its inline tables."""
-    policy_certificate: str | None
+    certificates: dict[str, str]
+    """The id of each earlier certificate that it names → the place that names it."""
+    prefix: str = ""
+    """What an error starts with, to say which of a batch it is."""
 
 
 class Solved(NamedTuple):

@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from tests.service.harness import MACHINE, SHOP, refusal
+from tests.service.harness import LOG, MACHINE, SHOP, refusal
 
 
 def results(server, batch):
@@ -73,3 +73,97 @@ def test_a_single_job_passes_a_batch_that_fills_every_place_and_cancelling_ends_
     assert (cancelled["done"], cancelled["counts"]["cancelled"]) == (True, 300)
     assert [row["job_id"] for row in results(server, batch)] == batch["job_ids"]
     assert server.submit_batch([MACHINE], wait=60)["counts"]["succeeded"] == 1
+
+
+def vary(server, problem, variants, **params):
+    return server.post(
+        "/v1/batches", json={"problem": problem, "variants": variants}, params=params
+    )
+
+
+def test_each_variant_is_a_merge_patch_of_the_problem(server):
+    shared = MACHINE | {"labels": {"site": "north", "line": "a"}, "start": [{"state": "worn"}]}
+    dear = {"name": "dear", "model": {"costs": [[0, 99], [2, 99]]}, "labels": {"line": None}}
+    batch = vary(server, shared, [{}, dear], wait=60).json()
+    asked = [server.read(f"/v1/jobs/{id}/problem") for id in batch["job_ids"]]
+    assert asked[0] == shared
+    assert asked[1]["labels"] == {"site": "north"}
+    assert asked[1]["model"] == MACHINE["model"] | dear["model"]
+    assert float(results(server, batch)[1]["value_estimate"]) == pytest.approx(2 / (1 - 0.9))
+
+
+@pytest.mark.parametrize(
+    ("variant", "start"),
+    [
+        ({"name": "rye", "looks": 0}, "variants[1] ('rye'): looks"),
+        ({"criterion": None}, "variants[1]: criterion"),
+        ([], "variants[1]: give an object"),
+        ({"name": "rye", "baseline": {"certificate": "x"}}, "variants[1] ('rye'): baseline.cert"),
+        ({"baseline": {"table": {"dataset": "x"}}}, "variants[1]: baseline.table.dataset"),
+    ],
+)
+def test_a_bad_variant_is_named_and_refuses_the_batch(server, variant, start):
+    series = secrets.token_hex()
+    assert refusal(vary(server, MACHINE | {"series": series}, [{}, variant]), 422).startswith(start)
+    assert list(server.pages("/v1/jobs", series=series)) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [
+        ({"problem": MACHINE}, "variants: give a list"),
+        ({"variants": [{}]}, "problem: give the object"),
+        ({"problem": MACHINE, "variants": [{}], "problems": [MACHINE]}, "'problems': unknown"),
+    ],
+)
+def test_variants_need_a_problem_and_nothing_else(server, body, start):
+    assert refusal(server.post("/v1/batches", json=body), 422).startswith(start)
+
+
+def test_variants_are_limited_as_if_they_were_written_out(server):
+    large = SHOP | {"model": SHOP["model"] | {"data": {"columns": {"demand": [1] * 100_000}}}}
+    detail = refusal(vary(server, large, [{}] * 5000), 413)
+    assert "5,000 copies" in detail
+    assert "256 MB" in detail
+
+
+def test_a_joint_confidence_of_0_is_explained_and_its_remedy_works(server):
+    doubtful = SHOP | {"sample_advice": False, "confidence": 0.6}
+    batch = vary(server, doubtful, [{}] * 3, wait=60).json()
+    assert (batch["confidence"], batch["expected_wrong"]) == (0, pytest.approx(1.2))
+    assert "at most 1.2 of 3 to be wrong" in batch["confidence_detail"]
+    advised = float(batch["confidence_detail"].split()[-1].rstrip("."))
+    again = vary(server, doubtful, [{"confidence": advised}] * 3, wait=60).json()
+    assert 0.95 <= again["confidence"] < 0.955
+
+
+def test_the_released_columns_keep_their_places(server):
+    released = (
+        "job_id,name,series,labels,status,certificate_id,verdict,target,confidence,loss_bound,"
+        "relative_loss_bound,loss_lower_bound,method,value_estimate,value_lower,value_upper,"
+        "samples,recommended_samples,planned_samples,revoked_at,error,loss_unit,limits,measures,"
+    )
+    batch = server.submit_batch([MACHINE], wait=60)
+    assert server.get(f"/v1/batches/{batch['id']}/results.csv").text.startswith(released)
+
+
+def test_results_give_the_first_start_states_action_and_the_samples_without_advice(server):
+    quiet = {"sample_advice": False}
+    table = {"columns": {"stock": list(range(7)), "order": [2, 1, 0, 0, 0, 0, 0]}}
+    drifting = {"columns": {"demand": [0] * 200 + [1] * 100 + [5] * 200}}
+    problems = [
+        SHOP | quiet | {"start": [{"stock": 1}, {"stock": 0}], "policy": {"table": table}},
+        LOG | quiet | {"start": [{"condition": "worn"}]},
+        SHOP | quiet | {"model": SHOP["model"] | {"data": drifting}},
+        MACHINE,
+    ]
+    shop, log, doubted, _ = rows = results(server, server.submit_batch(problems, wait=60))
+    assert [row["samples"] for row in rows] == ["30", "2200", "500", ""]
+    assert [row["action"] for row in rows] == ["1", "repair", "", ""]
+    assert (shop["start"], log["start"]) == ("1", "worn")
+    share = float(shop["loss_bound"]) / float(shop["value_estimate"])
+    assert float(shop["loss_share"]) == pytest.approx(share)
+    assert (shop["doubts"], shop["remedies"]) == ("", "")
+    certificate = server.read(f"/v1/certificates/{doubted['certificate_id']}")
+    assert certificate["assumptions"][0]["detail"] in doubted["doubts"]
+    assert certificate["assumptions"][0]["remedy"] in doubted["remedies"]

@@ -38,7 +38,8 @@ def test_every_example_runs(server):
         assert job["status"] == "succeeded", job["error"]
         assert job["plan"] or job["certificate"]["verdict"] == "certified"
     for batch in examples("/v1/batches"):
-        assert server.submit_batch(batch["problems"], wait=60)["counts"]["succeeded"] == 2
+        reply = server.post("/v1/batches", json=batch, params={"wait": 60})
+        assert reply.raise_for_status().json()["counts"]["succeeded"] == 2
     week = next(each for each in problems if each["criterion"]["type"] == "horizon")
     states = examples("/v1/certificates/{id}/actions")
     for problem, body in zip((MACHINE, SHOP, week), states, strict=True):

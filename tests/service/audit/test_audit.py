@@ -270,9 +270,7 @@ def test_a_bound_that_does_not_hold_is_caught_though_it_is_signed(records):
     database, signer = records.database, Signer.load(records.site.settings.signing_key_path)
     with records.changed():
         with database.write() as connection:
-            jobs.add(
-                connection, {"forged": Request(b"{}", None, None, {}, {}, [], None)}, None, None
-            )
+            jobs.add(connection, {"forged": Request(b"{}", None, None, {}, {}, [], {})}, None, None)
             forged = certificates.get(connection, records.certificate)
             files = certificates.files(connection, records.certificate)
         forged.loss_bound /= 2
