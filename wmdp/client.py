@@ -9,12 +9,12 @@ with Client("http://127.0.0.1:8000") as client:
 ```
 """
 
-import hashlib
 import json
 import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
@@ -25,10 +25,22 @@ from pydantic import BaseModel, ValidationError
 
 from wmdp import LOCAL_SERVER
 from wmdp.audit_schemas import Series
-from wmdp.schemas import UNENDED, Batch, CertificatePage, Dataset, Decisions, Job, JobPage
-from wmdp_engine.formats.payloads import plain_problem, plain_value, table_bytes
-from wmdp_engine.formats.problem_file import load_document
+from wmdp.documents import LocalTables, difference, sendable, sendable_patch
+from wmdp.schemas import (
+    UNENDED,
+    Batch,
+    CertificatePage,
+    Dataset,
+    Decisions,
+    Job,
+    JobPage,
+    variant_prefix,
+)
+from wmdp_engine.formats.payloads import plain_value, table_bytes
+from wmdp_engine.formats.problem_file import load_template
+from wmdp_engine.formats.templates import LET, filled
 from wmdp_engine.parsing import parse_problem
+from wmdp_engine.patches import Patch, merged
 from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
@@ -161,10 +173,60 @@ class Client:
         return self._read(Job, "POST", _path("jobs", id, "cancel"))
 
     def submit_batch(
-        self, problems: Iterable[ProblemLike], idempotency_key: str | None = None
+        self,
+        problems: Iterable[ProblemLike],
+        idempotency_key: str | None = None,
+        changes: Mapping[str, Any] | None = None,
     ) -> Batch:
-        body = {"problems": [self._prepared(problem) for problem in problems]}
+        """`changes` are fields to set in every problem, such as its `confidence`."""
+        body = {"problems": [self._prepared(problem, **(changes or {})) for problem in problems]}
         return self._submit(Batch, "/v1/batches", body, idempotency_key)
+
+    def submit_variants(
+        self,
+        problem: ProblemLike,
+        variants: Iterable[Mapping[str, Any]],
+        idempotency_key: str | None = None,
+    ) -> Batch:
+        """A job for each merge patch of the problem. A patch may name tables, and change `let`."""
+        (template, tables, origin), patches = _opened(problem), list(variants)
+        for position, patch in enumerate(patches):
+            if not isinstance(patch, Mapping):
+                raise ProblemError(f"variants[{position}]: give a dict of the fields to change")
+        templated = any(LET in each for each in (template, *patches))
+        with _naming(origin):
+            shared = {} if templated else sendable(template, tables.store)
+        sent: list[Patch] = []
+        for position, patch in enumerate(patches):
+            with _naming(origin + variant_prefix(position, patch)):
+                if templated:
+                    own = sendable(filled(merged(template, patch), tables.folder), tables.store)
+                    shared = shared or own
+                    sent.append(difference(shared, own))
+                else:
+                    sent.append(sendable_patch(patch, tables.store))
+                if not position:  # the server checks the others, once it knows that they fit
+                    parse_problem(merged(shared, sent[0]))
+        self._upload_new(tables)
+        body = {"problem": shared, "variants": sent}
+        return self._submit(Batch, "/v1/batches", body, idempotency_key)
+
+    def mend_batch(self, id: str) -> dict[str, Job]:
+        """Certify again, in a further batch, each doubted problem whose doubt has a patch.
+
+        Gives the id of each such job → the job that takes its place. A second call gives the same.
+        """
+        problems = {}
+        for job in reversed(list(self.jobs(batch=self.wait_batch(id).id, limit=500))):
+            assumptions = job.certificate.assumptions if job.certificate else []
+            if patch := next((each.patch for each in assumptions if each.patch), None):
+                problem = self._request("GET", _path("jobs", job.id, "problem")).json()
+                problems[job.id] = merged(problem, patch)
+        if not problems:
+            return {}
+        body = {"problems": list(problems.values())}
+        batch = self._submit(Batch, "/v1/batches", body, f"mend:{id.strip()}")
+        return dict(zip(problems, map(self.job, batch.job_ids), strict=True))
 
     def batch(self, id: str) -> Batch:
         return self._read(Batch, "GET", _path("batches", id))
@@ -229,32 +291,22 @@ class Client:
 
     def _prepared(self, problem: ProblemLike, **fields: Any) -> dict[str, Any]:
         """Valid JSON, whose tables are on the server."""
-        folder, origin = Path(), ""
-        if isinstance(problem, str | os.PathLike):
-            folder, origin, problem = Path(problem).parent, f"{problem}: ", load_document(problem)
-        contents: dict[str, bytes] = {}
-        paths: dict[str, str | None] = {}
-
-        def store(table: Any) -> str:
-            content = table_bytes(table, folder)
-            id = hashlib.sha256(content).hexdigest()
-            contents[id] = content
-            paths[id] = str(table) if isinstance(table, str | os.PathLike) else None
-            return id
-
-        document = plain_problem(problem, store) | fields
-        try:
+        template, tables, origin = _opened(problem)
+        with _naming(origin):
+            document = sendable(filled(template, tables.folder), tables.store) | fields
             parse_problem(document)
-        except ProblemError as error:
-            raise ProblemError(origin + error.detail) from None
-        for id in contents.keys() - self._uploaded.keys():
-            try:
-                self.upload(contents[id])
-            except ServiceError as error:
-                where = f"{paths[id]}: " if paths[id] and error.status in (413, 422) else ""
-                raise ServiceError(where + error.detail, error.status) from None
-        self._uploaded |= paths
+        self._upload_new(tables)
         return document
+
+    def _upload_new(self, tables: LocalTables) -> None:
+        for id in tables.contents.keys() - self._uploaded.keys():
+            try:
+                self.upload(tables.contents[id])
+            except ServiceError as error:
+                path = tables.paths[id]
+                where = f"{path}: " if path and error.status in (413, 422) else ""
+                raise ServiceError(where + error.detail, error.status) from None
+        self._uploaded |= tables.paths
 
     def _submit(self, reply: type[Reply], path: str, body: Any, key: str | None) -> Reply:
         request = _json(body)
@@ -317,6 +369,22 @@ class Client:
         except (ValueError, KeyError, TypeError):
             detail = f"{self.server} answered {response.status_code} {response.reason_phrase}"
         return f"{detail} (set WMDP_API_KEY)" if response.status_code == 401 else detail
+
+
+def _opened(problem: ProblemLike) -> tuple[dict[str, Any], LocalTables, str]:
+    """The problem as it is written, the tables beside it, and what its errors start with."""
+    if isinstance(problem, str | os.PathLike):
+        return load_template(problem), LocalTables(Path(problem).parent), f"{problem}: "
+    written = problem.model_dump(exclude_unset=True) if isinstance(problem, Problem) else problem
+    return dict(written), LocalTables(Path()), ""
+
+
+@contextmanager
+def _naming(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except ProblemError as error:
+        raise type(error)(origin + error.detail) from None
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from wmdp_engine.formats.sources import plain_name, read_unpacked
+from wmdp_engine.formats.templates import filled
 from wmdp_engine.formats.text import decode, quoted
 from wmdp_engine.parsing import parse_problem, without_twins
 from wmdp_engine.trusted.documents.request import Problem
@@ -28,7 +29,16 @@ def load_problem(path: str | PathLike[str]) -> Problem:
 
 
 def load_document(path: str | PathLike[str]) -> dict[str, Any]:
-    """A problem that is not yet validated, without the `$schema` hint for editors."""
+    """A problem that is not yet validated, with its `let` filled in."""
+    template = load_template(path)
+    try:
+        return filled(template, Path(path).parent)
+    except ProblemError as error:
+        raise type(error)(f"{path}: {error.detail}") from None
+
+
+def load_template(path: str | PathLike[str]) -> dict[str, Any]:
+    """A problem as it is written, without the `$schema` hint for editors."""
     document = load_value(Path(path))
     if not isinstance(document, dict):
         raise ProblemError(

@@ -1,0 +1,167 @@
+"""A batch's results for people: mended, shown in short, and saved as CSV or as a workbook."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from service.cli.display import print_facts, print_table
+from service.cli.files import write_file
+from service.web.numbers import about, at_least, at_most
+from wmdp.client import Client
+from wmdp.joint_confidence import explained
+from wmdp.schemas import Job
+from wmdp_engine.formats.export import safe_cell
+
+MOST_MENDS = 2
+SHOWN_ROWS = 40
+
+Row = dict[str, str]
+
+# What a manager reads comes first in a workbook.
+_LEADING = [
+    "name",
+    "verdict",
+    "start",
+    "action",
+    "loss_share",
+    "improvement",
+    "improvement_lower",
+    "improvement_upper",
+    "backtest_saving",
+    "doubts",
+    "remedies",
+    "patches",
+    "error",
+]
+_SHARES = {"loss_share", "backtest_saving", "relative_loss_bound"}
+_TEXT = {"job_id", "name", "series", "certificate_id", "error"}
+
+
+@dataclass
+class Results:
+    rows: list[Row]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, client: Client, batch_id: str) -> "Results":
+        text = client.batch_results(batch_id).decode()
+        return cls(list(csv.DictReader(io.StringIO(text, newline=""))), [])
+
+    @property
+    def all_good(self) -> bool:
+        return all(
+            row["status"] == "succeeded"
+            and row["verdict"] in ("", "certified")
+            and row["target"] in ("", "met")
+            for row in self.rows
+        )
+
+    def mend(self, client: Client, batch_id: str, progress: Callable[[str, float], None]) -> None:
+        """Put in each doubted row's place the certificate that follows its patches."""
+        for row in self.rows:
+            row["patches"] = ""
+        for _ in range(MOST_MENDS):
+            if not (successors := client.mend_batch(batch_id)):
+                return
+            batch_id = str(next(iter(successors.values())).batch_id)
+            client.wait_batch(batch_id, progress)
+            self.notes.append(f"batch {batch_id} has {len(successors):,} with a patch")
+            again = {row["job_id"]: row for row in Results.of(client, batch_id).rows}
+            for row in self.rows:
+                if successor := successors.get(row["job_id"]):
+                    self._replace(row, again[successor.id], client.job(row["job_id"]))
+
+    def _replace(self, row: Row, mended: Row, doubted: Job) -> None:
+        if mended["status"] != "succeeded":
+            why = mended["error"] or mended["status"]
+            self.notes.append(f"{row['name']} stays as it was: with its patch, {why}")
+            return
+        assert doubted.certificate is not None
+        patch = next(each.patch for each in doubted.certificate.assumptions if each.patch)
+        patches = [*json.loads(row["patches"] or "[]"), patch]
+        row.update(mended, patches=json.dumps(patches, ensure_ascii=False))
+
+    def csv(self) -> bytes:
+        """The server has made the text safe, and a second `'` would spoil a negative number."""
+        output = io.StringIO()
+        csv.writer(output).writerows([self.rows[0], *(row.values() for row in self.rows)])
+        return output.getvalue().encode()
+
+    def save(self, path: Path) -> None:
+        write_file(path, self._workbook() if path.suffix.lower() == ".xlsx" else self.csv())
+
+    def show(self) -> None:
+        """The columns that have anything to say, for the first rows."""
+        lines = [dict(_in_short(row)) for row in self.rows[:SHOWN_ROWS]]
+        header = [name for name in lines[0] if any(line[name] for line in lines)]
+        print_table(header, ([line[name] or None for name in header] for line in lines))
+        if len(self.rows) > SHOWN_ROWS:
+            print(f"and {len(self.rows) - SHOWN_ROWS:,} more")
+        for row in [row for row in self.rows if row["error"]][:SHOWN_ROWS]:
+            print(f"{row['name'] or row['job_id']}: {row['error']}")
+        facts = [("mended", note) for note in self.notes]
+        if any(row.get("doubts") and "patches" not in row for row in self.rows):
+            facts.append(("doubts", "The saved table says why. --mend follows their patches."))
+        confidences = [float(row["confidence"]) for row in self.rows if row["confidence"]]
+        print_facts([*facts, ("confidence", explained(confidences, len(self.rows)))])
+
+    def _workbook(self) -> bytes:
+        from openpyxl import Workbook
+        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+        from openpyxl.styles import Font
+
+        header = [
+            name for name in dict.fromkeys([*_LEADING, *self.rows[0]]) if name in self.rows[0]
+        ]
+        book = Workbook()
+        sheet = book.active
+        sheet.append(header)
+        for number, row in enumerate(self.rows, 2):
+            for column, name in enumerate(header, 1):
+                value = _typed(name, ILLEGAL_CHARACTERS_RE.sub("?", row[name]))
+                cell = sheet.cell(number, column, value)
+                if isinstance(value, str):
+                    cell.data_type = "s"  # never a formula
+                elif name in _SHARES:
+                    cell.number_format = "0.0%"
+        for cell, name in zip(sheet[1], header, strict=True):
+            cell.font = Font(bold=True)
+            longest = max(len(row[name]) for row in self.rows)
+            width = max(len(name), min(longest, 40 if name == "name" else 12))
+            sheet.column_dimensions[cell.column_letter].width = width + 3
+        sheet.title, sheet.freeze_panes, sheet.auto_filter.ref = "results", "B2", sheet.dimensions
+        book.save(output := io.BytesIO())
+        return output.getvalue()
+
+
+def _typed(column: str, cell: str) -> Any:
+    if column not in _TEXT and (number := _number(cell)) is not None:
+        return number
+    return cell[1:] if cell.startswith("'") and safe_cell(cell[1:]) == cell else cell or None
+
+
+def _number(cell: str) -> float | None:
+    try:
+        number = float(cell)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _in_short(row: Row) -> Iterator[tuple[str, str]]:
+    def shown(column: str, spell: Callable[[float], str]) -> str:
+        cell = row.get(column, "")
+        return cell if (number := _number(cell)) is None else spell(number)
+
+    yield "name", _typed("name", row["name"]) or row["job_id"]
+    yield "verdict", (row["verdict"] or row["status"]) + ", mended" * bool(row.get("patches"))
+    yield "start", shown("start", about)
+    yield "action", shown("action", about)
+    yield "loss at most", shown("loss_share", lambda share: f"{at_most(100 * share, 2)}%")
+    yield "saves at least", shown("improvement_lower", at_least)
+    yield "backtest saves", shown("backtest_saving", lambda share: f"{share:.1%}")

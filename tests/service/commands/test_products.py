@@ -1,0 +1,128 @@
+"""One problem for many products, from the command line."""
+
+import csv
+import json
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+AWKWARD = ["Rye, dark", "Baker's dozen", "12\" `pizza` o'clock", "=1+1", "007", "Brötchen $5"]
+
+
+def write_table(name, rows):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+
+def write_problem(data, **fields):
+    """Its value is the mean of `demand`."""
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "s", "values": [0]}],
+        "noise": [{"name": "demand", "min": 0, "max": 100}],
+        "cost": "demand",
+        "data": {"file": "sales.csv"} | data,
+    }
+    problem = {"criterion": {"type": "average"}, "model": model, "sample_advice": False}
+    Path("p.json").write_text(json.dumps(problem | fields))
+
+
+def table(remote, flags):
+    id = remote(f"batches submit p.json {flags}").out.strip()
+    remote(f"batches results {id} --wait -o out.csv")
+    return saved()
+
+
+def saved():
+    with Path("out.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def means(rows):
+    return {row["name"]: round(float(row["value_estimate"]), 6) for row in rows}
+
+
+def expected(names):
+    return {"'" * (name[0] == "=") + name: 10 + AWKWARD.index(name) for name in names}
+
+
+@pytest.fixture
+def wide(remote):
+    days = ([day, day % 9 == 0, *range(10, 16), 75] for day in range(30))
+    write_table("sales.csv", [["Day", "closed", *AWKWARD, "Total"], *days])
+
+
+@pytest.fixture
+def till(remote):
+    sales = [[name, 10 + position] for position, name in enumerate(AWKWARD)] * 30
+    write_table("sales.csv", [["Item name", "demand"], *sales, ["RYE,  dark ", 10]])
+
+
+@pytest.mark.parametrize(
+    ("data", "fields"),
+    [({}, {}), ({"derive": {"demand": "$product"}}, {"let": {"product": "007"}})],
+)
+def test_each_column_is_a_product_whatever_its_name(remote, wide, data, fields):
+    write_problem(data, **fields)
+    assert "'Day', 'closed', 'Total'" in remote("batches submit p.json --each-column").err
+    assert means(table(remote, "--each-column")) == expected(AWKWARD)
+
+
+@pytest.mark.parametrize(
+    ("data", "fields"),
+    [
+        ({"where": "demand > 0 or demand < 0"}, {}),
+        ({"where": "`item name` == '$product'"}, {"let": {"product": "007"}, "name": "$product"}),
+    ],
+)
+def test_each_value_is_a_product_whatever_its_name(remote, till, data, fields):
+    write_problem(data, **fields)
+    assert means(table(remote, "--each-value item_name")) == expected(AWKWARD)
+
+
+def test_products_are_picked_and_hold_together(remote, wide):
+    write_problem({}, series="north")
+    rows = table(remote, "--each-column --only 007 --only 'rye, DARK' --joint-confidence 0.9")
+    assert means(rows) == expected(["007", "Rye, dark"])
+    assert [row["confidence"] for row in rows] == ["0.95", "0.95"]
+    assert [row["series"] for row in rows] == ["north: 007", "north: Rye, dark"]
+    assert means(table(remote, "--each-column --skip 007")).keys().isdisjoint({"007"})
+
+
+def test_a_workbook_keeps_names_as_text_and_figures_as_numbers(remote, wide):
+    write_problem({})
+    shown = remote("batches submit p.json --each-column -o out.xlsx").words
+    assert "=1+1 certified" in shown
+    assert "at most 0.3 of 6 to be wrong" in shown
+    header, *rows = openpyxl.load_workbook("out.xlsx").active.iter_rows()
+    assert [(row[0].value, row[0].data_type) for row in rows] == [(name, "s") for name in AWKWARD]
+    value = [cell.value for cell in header].index("value_estimate")
+    assert [row[value].value for row in rows] == pytest.approx(list(range(10, 16)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--each-column --each-value Day", "only one of"),
+        ("--only 007", "need --each-column"),
+        ("--each-column p.json", "share one problem"),
+        ("--each-value shop", "no column 'shop'"),
+        ("--each-column --skip bun", "there is no 'bun'"),
+        ("--each-column --only 007 --skip 007", "no product left"),
+        ("--each-column --joint-confidence 95", "probability"),
+        ("--each-column -o sales.csv", "one of the problem's files"),
+        ("--each-column -o no/out.csv", "no folder"),
+    ],
+)
+def test_a_slip_is_named_and_loses_nothing(remote, wide, flags, message):
+    write_problem({})
+    before = Path("sales.csv").read_bytes()
+    assert message in remote(f"batches submit p.json {flags}", exits=2).err
+    assert Path("sales.csv").read_bytes() == before
+
+
+def test_a_derived_noise_is_not_overwritten_unasked(remote, wide):
+    write_problem({"derive": {"demand": "2 * `007`"}})
+    assert "--as" in remote("batches submit p.json --each-column", exits=2).err
+    assert means(table(remote, "--each-column --as demand")) == expected(AWKWARD)
