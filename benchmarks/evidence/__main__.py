@@ -57,9 +57,10 @@ def study(kind: Kind, repeats: int, confidence: float, rng: np.random.Generator)
 
 
 def draw(records: dict[str, Record], path: Path) -> None:
-    figure = Figure((10, 8), layout="constrained")
+    figure, rows = Figure((10, 12), layout="constrained"), -(-len(records) // 3)
     lines = {}
-    for axes, (name, record) in zip(figure.subplots(3, 3).flat, records.items(), strict=True):
+    for place, (name, record) in enumerate(records.items(), 1):
+        axes = figure.add_subplot(rows, 3, place)
         for colour, method in enumerate((*METHODS, TRUE_LOSS)):
             means = np.array(record.means(method))
             style = "k:o" if method == TRUE_LOSS else f"C{colour}-o"

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from benchmarks.evidence.free_heater import FreeHeater
+from tests.engine.noise.series import Order, Regimes, sales, with_series
 from tests.engine.truth import Heater, cost_of, criterion, integer, iterated_cost, shop
 from wmdp_engine import Policy
 
@@ -32,6 +33,7 @@ def _exact(kernel: Array, costs: Array, discount: float) -> Truth:
 
 
 SHOP, HEATER, FREE = shop(12, setup=3), Heater(), FreeHeater()
+REGIMES, ORDER = Regimes(), Order()
 DEMAND = stats.binom.pmf(np.arange(13), 12, np.array([[0.35], [0.6]]))
 _fixed = np.random.default_rng(0)
 KERNEL, COSTS = _fixed.dirichlet(np.full(6, 0.5), (6, 3)), _fixed.random((6, 3))
@@ -53,6 +55,39 @@ def _given_noise(rng: Generator, n: int) -> Draw:
     for day in range(2):
         kernel[:, day, :, :, 1 - day], costs[:, day] = SHOP.arrays(DEMAND[day])
     return problem, _exact(kernel.reshape(26, 13, 26), costs.reshape(26, 13), 0.9)
+
+
+def _drifting_noise(rng: Generator, n: int) -> Draw:
+    return REGIMES.problem(rng, n), REGIMES.truth
+
+
+def _dependent_noise(rng: Generator, n: int) -> Draw:
+    return ORDER.problem({"w": ORDER.draw(rng, n)}, drift=0.2), ORDER.truth
+
+
+def _censored_noise(rng: Generator, n: int) -> Draw:
+    sold = sales(rng.choice(13, n, p=DEMAND[0]), 5, 9)
+    problem = with_series(SHOP.problem([]), sold, censored="gone")
+    return problem, _exact(*SHOP.arrays(DEMAND[0]), 0.9)
+
+
+def _joint_noise(rng: Generator, n: int) -> Draw:
+    """The price of a shortage is 4 times `z`, which is likelier 2 than 1 on a busy day."""
+    dear = np.arange(13) / 12
+    counts = rng.multinomial(n, (DEMAND[0] * [1 - dear, dear]).ravel())
+    problem = SHOP.problem([])
+    model = problem["model"]
+    model["noise"].append({"name": "z", "values": [1, 2]})
+    model["cost"] += " + 4 * (z - 1) * max(w - min(x + u, 12), 0)"
+    model["data"]["columns"] = {
+        "w": [*range(13)] * 2,
+        "z": [1] * 13 + [2] * 13,
+        "n": counts.tolist(),
+    }
+    stock, order, demand = np.ogrid[:13, :13, :13]
+    short = np.maximum(demand - np.minimum(stock + order, 12), 0)
+    kernel, costs = SHOP.arrays(DEMAND[0])
+    return problem, _exact(kernel, costs + 4 * short @ (dear * DEMAND[0]), 0.9)
 
 
 def _finite_in_a_ball(rng: Generator, n: int) -> Draw:
@@ -101,6 +136,10 @@ KINDS = {
     "finite, within a radius": Kind(_finite_in_a_ball, _sizes(10, 6)),
     "discrete noise": Kind(_discrete_noise, _sizes(10, 4)),
     "discrete noise, given a state": Kind(_given_noise, _sizes(40, 4)),
+    "two noises that go together": Kind(_joint_noise, _sizes(40, 4)),
+    "drifting noise": Kind(_drifting_noise, _sizes(40, 4)),
+    "noise that depends on its past": Kind(_dependent_noise, _sizes(40, 4)),
+    "censored noise": Kind(_censored_noise, _sizes(40, 4)),
     "continuous noise, three inputs": Kind(_heater(HEATER, "sampled", 200), _sizes(10, 4), 0.003),
     "continuous input": Kind(_heater(FREE, "sampled", 200), _sizes(10, 4), 3e-4),
     "continuous input, average cost": Kind(

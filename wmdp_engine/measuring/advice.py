@@ -12,8 +12,7 @@ from wmdp_engine.choosing.learn import learn
 from wmdp_engine.measuring.gauges import read_measure
 from wmdp_engine.measuring.on_cells import on_cells
 from wmdp_engine.measuring.pipeline import Outcome, spread_of
-from wmdp_engine.planning.pilot import MOST_SAMPLES
-from wmdp_engine.planning.resampling import Population
+from wmdp_engine.planning.resampling import MOST_SAMPLES, Population
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.limits import signed, step_weights
 from wmdp_engine.trusted.bounds.measures import limited

@@ -1,0 +1,200 @@
+"""Certificates from noise that drifts, is censored, is given several states, or is idle."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks.evidence.free_heater import FreeHeater
+from tests.engine.noise.series import SHOP, VALUES, Order, Regimes, sales, with_series
+from tests.engine.pipeline import changed, refusal, verified
+from tests.engine.truth import (
+    assert_holds,
+    bound_of,
+    broken_claims,
+    cost_of,
+    integer,
+    iterated_cost,
+)
+from wmdp_engine import certify
+from wmdp_engine.trusted.documents.archive import RECIPE
+from wmdp_engine.trusted.verify import verify
+
+DEMAND = stats.binom.pmf(VALUES, 12, 0.35)
+
+
+def judged(result, plant, slack=1e-9):
+    optimum, achieved, cells = plant.truth(result.policy)
+    return broken_claims(result, optimum, achieved, slack, cells)
+
+
+def shop_truth(result):
+    kernel, costs = SHOP.arrays(DEMAND)
+    return (
+        result,
+        iterated_cost(kernel, costs, 0.9),
+        cost_of(kernel, costs, result.policy.table, 0.9),
+    )
+
+
+@pytest.mark.parametrize("plant", [Regimes(), Regimes(1.5, 200), Regimes(0.8, None)])
+def test_a_drift_holds_against_a_rival_who_sees_the_regime(plant):
+    rng = np.random.default_rng(0)
+    for n in (30, 1000, 40_000):
+        result = verified(plant.problem(rng, n))
+        assert not judged(result, plant)
+    assert result.certificate.loss_bound < bound_of(result, "trivial").loss_bound / 5
+
+
+def test_without_its_drift_the_same_series_gets_a_false_bound():
+    plant = Regimes(1.5, 200)
+    assert judged(certify(plant.problem(np.random.default_rng(0), 40_000, drift=None)), plant)
+
+
+def test_an_order_under_a_drift_is_sound_and_near_the_true_loss():
+    plant = Order()
+    result = verified(plant.problem({"w": plant.draw(np.random.default_rng(1), 20_000)}, drift=0.2))
+    optimum, achieved, _ = plant.truth(result.policy)
+    assert not judged(result, plant)
+    assert result.certificate.loss_bound < 10 * (achieved - optimum).max()
+
+
+@pytest.mark.parametrize("drift", [None, 0.2])
+@pytest.mark.parametrize("stocks", [(2, 4), (4, 8), (7, 12)])
+def test_sales_that_sold_out_give_a_true_bound(stocks, drift):
+    demands = np.random.default_rng(2).choice(13, 5000, p=DEMAND)
+    problem = with_series(SHOP.problem([]), sales(demands, *stocks), censored="gone", drift=drift)
+    assert_holds(*shop_truth(verified(problem)))
+
+
+def test_sales_taken_for_demand_give_a_false_bound():
+    demands = np.random.default_rng(2).choice(13, 5000, p=DEMAND)
+    assert broken_claims(*shop_truth(certify(with_series(SHOP.problem([]), sales(demands, 2, 4)))))
+
+
+def capped_order(cap, **noise):
+    plant = Order((2.0, 2.0))
+    demands = plant.draw(np.random.default_rng(3), 3000)
+    columns = {"w": demands.clip(0, cap), "gone": (demands >= cap) * 1}
+    return plant, plant.problem(columns, censored="gone", **noise)
+
+
+def test_a_cap_above_the_order_costs_next_to_nothing():
+    bounds = []
+    for cap in (6, 2.45, 2.0):
+        plant, problem = capped_order(cap)
+        result = verified(problem)
+        assert not judged(result, plant)
+        bounds.append(result.certificate.loss_bound)
+    assert bounds[1] < 1.3 * bounds[0] and bounds[2] > 20 * bounds[0]
+
+
+def test_the_advice_says_when_more_of_the_same_data_cannot_help():
+    advice = certify(capped_order(2.0)[1] | {"sample_advice": True}).certificate.sample_size
+    assert advice.recommended is None and advice.floor > advice.target_loss
+    assert "more of the same data cannot" in advice.reason and "typically at 2" in advice.reason
+    advice = certify(capped_order(2.45)[1] | {"sample_advice": True}).certificate.sample_size
+    assert advice.recommended > advice.current and "censored" not in advice.detail
+    problem = capped_order(2.8, drift=0.2)[1] | {"sample_advice": True}
+    reason = certify(problem).certificate.sample_size.reason
+    assert "may drift by 0.2" in reason and "censored" not in reason
+
+
+def test_the_tolerance_is_the_bound_that_each_drift_would_give():
+    problem = Regimes(0).problem(np.random.default_rng(4), 2000, drift=None)
+    certificate = certify(problem | {"sample_advice": True}).certificate
+    assert [each.noise for each in certificate.tolerance] == ["w"] * 3
+    for each in certificate.tolerance:
+        noise = [problem["model"]["noise"][0] | {"drift": each.drift}]
+        assert each.loss_bound == certify(changed(problem, noise=noise)).certificate.loss_bound
+    assert not certify(problem).certificate.tolerance
+
+
+def heater(**noise):
+    plant, rng = FreeHeater(), np.random.default_rng(5)
+    problem, w = plant.problem(100), plant.noise(rng, 2000)
+    model = problem["model"]
+    model["noise"] = [{"name": "w", "min": -20, "max": 20} | noise]
+    columns = {"w": w, "z": w / 2 + rng.normal(0, 0.2, 2000), "k": 0 * w}
+    model["data"] = {"columns": {name: column.tolist() for name, column in columns.items()}}
+    return plant, problem
+
+
+def test_a_constant_that_is_given_costs_nothing():
+    plain, given = heater()[1], heater(given=["k"])[1]
+    given["model"]["state"].append({"name": "k", "values": [0]})
+    bounds = [verified(each).certificate.loss_bound for each in (plain, given)]
+    assert bounds[1] == pytest.approx(bounds[0], rel=0.02)
+
+
+def test_a_second_noise_costs_little_and_an_idle_one_nothing():
+    plant, plain = heater()
+    idle = changed(plain, noise=[*plain["model"]["noise"], {"name": "z", "min": -20, "max": 20}])
+    joint = changed(idle, cost=plain["model"]["cost"] + " + 0 * z")
+    results = [verified(each) for each in (plain, idle, joint)]
+    assert not judged(results[2], plant, 3e-4)
+    bounds = [each.certificate.loss_bound for each in results]
+    assert bounds[1] == bounds[0] and bounds[2] < 2 * bounds[0]
+
+
+def shop_with_days(rng, n, **model):
+    """The demand's law is given two states, which run through their six pairs."""
+    laws = stats.binom.pmf(VALUES, 12, np.linspace(0.2, 0.6, 6)[:, None])
+    half, third = np.arange(n) % 2, np.arange(n) % 3
+    demands = (laws.cumsum(axis=1)[3 * half + third, :-1] < rng.random((n, 1))).sum(axis=1)
+    problem = with_series(SHOP.problem([]), {"w": demands, "a": half, "b": third}, given=["b", "a"])
+    own = problem["model"]
+    moves = own["next"] | {"a": "1 - a", "b": "mod(b + 1, 3)"}
+    states = [*own["state"], integer("a", 1), integer("b", 2)]
+    return changed(problem, **{"state": states, "next": moves} | model), laws
+
+
+def test_noise_given_two_states_has_a_law_for_each_pair():
+    problem, laws = shop_with_days(np.random.default_rng(6), 30_000)
+    result, kernel, costs = verified(problem), np.zeros((13, 6, 13, 13, 6)), np.zeros((13, 6, 13))
+    for at, law in enumerate(laws):
+        after = 3 * (1 - at // 3) + (at + 1) % 3
+        kernel[:, at, :, :, after], costs[:, at] = SHOP.arrays(law)
+    kernel, costs = kernel.reshape(78, 13, 78), costs.reshape(78, 13)
+    achieved = cost_of(kernel, costs, result.policy.table, 0.9)
+    assert_holds(result, iterated_cost(kernel, costs, 0.9), achieved)
+    assert bound_of(result, "paired").loss_bound < bound_of(result, "bracket").loss_bound / 3
+    assert json.loads(result.files[RECIPE])["calendar"] == ["a", "b"]
+
+
+def test_a_calendar_that_the_noise_moves_fails_the_check():
+    problem = shop_with_days(np.random.default_rng(6), 600)[0]
+    problem["model"]["next"]["a"] = "w > 4"
+    result = certify(problem)
+    recipe = json.loads(result.files[RECIPE])
+    assert recipe["calendar"] == ["b"]
+    forged = result.files | {RECIPE: json.dumps(recipe | {"calendar": ["a", "b"]}).encode()}
+    assert "'a' is no calendar" in verify(result.certificate, forged)[-1].detail
+
+
+W, Z = integer("w", 12), integer("z", 1)
+UNKNOWN = {"unknowns": [{"name": "a", "min": 0, "max": 1}], "next": {"x": "a * x + w"}}
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ({"noise": [W | {"drift": 1}, Z], "cost": "w * z"}, "declare `independent_noise`"),
+        ({"noise": [{"name": "w", "values": ["a", "b"], "drift": 1}]}, "have no order"),
+        (
+            {"noise": [{"name": "w", "distribution": {"name": "norm"}, "drift": 1}]},
+            "speaks of data",
+        ),
+        ({"noise": [W | {"drift": 1}]} | UNKNOWN, "does not go with `unknowns`"),
+        ({"noise": [W | {"censored": "z"}]} | UNKNOWN, "does not go with `unknowns`"),
+        ({"noise": [W | {"censored": "z", "given": "x"}]}, "follows the censored 'w'"),
+        ({"noise": [W | {"censored": "x"}]}, "names a variable"),
+        ({"noise": [W | {"censored": "flag"}]}, "'flag' is 2, but must be one of 0, 1"),
+        ({"noise": [W | {"given": ["x", "x"]}]}, "lists a variable twice"),
+        ({"noise": [W | {"given": ["x", "u"]}]}, "must name a discrete state"),
+    ],
+)
+def test_what_no_band_covers_is_refused(model, words):
+    columns = {"w": [1, 2], "z": [0, 1], "x": [0, 0], "flag": [0, 2]}
+    assert words in refusal(changed(with_series(SHOP.problem([]), columns), **model))
