@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from wmdp_engine.choosing.learn import learn
+from wmdp_engine.comparing.baseline import baseline_assumptions, require_baseline, require_earlier
+from wmdp_engine.comparing.improvement import improvement_of, in_words
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import log_importance
@@ -67,11 +69,15 @@ def certify(
     if problem.task == "plan":
         return Result(None, plan(problem), {})
     report("reading the data", 0.0)
-    inputs = read_inputs(problem, sources or LocalSources())
+    sources = sources or LocalSources()
+    require_earlier(problem, sources)
+    inputs = read_inputs(problem, sources)
     report("learning the model", 0.05)
     tables, problem = inputs.tables, without_idle_noise(problem)
     recipe, model = learn(problem, tables)
     assumptions = assumptions_of(problem, recipe, model, inputs.selections.get(DATA), stated)
+    assumptions += baseline_assumptions(problem, model)
+    require_baseline(Case(problem, tables, recipe), model)
     report("searching and checking", 0.1)
     solved, outcome = solve(problem, tables, recipe, model), None
     if problem.measures:
@@ -90,6 +96,13 @@ def certify(
     certificate = certificate_of(problem, solved, assumptions, inputs.uses, files)
     if outcome:
         tell(certificate, outcome)
+    case = Case(problem, tables, solved.recipe)
+    if problem.baseline:
+        report("comparing with the baseline", 0.25)
+        free = (outcome and outcome.free) or claims
+        certificate.improvement, exhibits = improvement_of(case, solved, free)
+        certificate.summary += f" {in_words(certificate.improvement)}"
+        files |= exhibits
     importance = log_importance(claims, witness)
     certificate.warnings = [
         *overflow_warnings(problem, claims),

@@ -45,17 +45,17 @@ def problem_file(problem: Problem, datasets: Mapping[tuple[str, ...], list[str]]
 
 
 def exhibit_files(folder: str, exhibit: Exhibit) -> dict[str, bytes]:
-    return _witness_files(exhibit.arrays, folder) | {
+    return witness_files(exhibit.arrays, folder) | {
         folder + PRICING: to_json(exhibit.pricing.model_dump())
     }
 
 
-def _witness_files(arrays: Mapping[str, Vector], folder: str = "") -> dict[str, bytes]:
+def witness_files(arrays: Mapping[str, Vector], folder: str = "") -> dict[str, bytes]:
     return {f"{folder}{WITNESS}{name}.npy": to_npy(array) for name, array in arrays.items()}
 
 
 def pack(tables: Tables, recipe: Recipe, witness: Arrays) -> dict[str, bytes]:
-    files = _witness_files(witness_arrays(witness))
+    files = witness_files(witness_arrays(witness))
 
     def stored(array: Vector) -> str:
         # Users' names stay out of paths.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wmdp_engine.choosing import limits
 from wmdp_engine.choosing.plant_sizes import RUNGS, dimensions, options
 from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.comparing.baseline import about_baseline
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite
@@ -26,6 +27,7 @@ from wmdp_engine.trusted.models.pairs import (
 )
 from wmdp_engine.trusted.models.priced import require_measures
 from wmdp_engine.trusted.models.stops import stop_conditions
+from wmdp_engine.trusted.models.supplied import rule_expressions
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
@@ -68,9 +70,13 @@ def preflight(problem: Problem) -> Size:
     if model.data and not sampled:
         raise ProblemError("model.data: no noise is sampled and nothing is unknown; remove it")
     size = _size(model, problem.criterion)
-    for name, rule in ((problem.policy and problem.policy.rule) or {}).items():
-        action = next((each for each in model.action if each.name == name), None)
-        bound(model, rule, f"policy.rule.{name}", model.state, result=action)
+    for place, supplied in ("policy", problem.policy), ("baseline", problem.baseline):
+        for name, rule in ((supplied and supplied.rule) or {}).items():
+            action = next((each for each in model.action if each.name == name), None)
+            bound(model, rule, f"{place}.rule.{name}", model.state, result=action)
+    if problem.baseline and problem.baseline.rule is not None:
+        with about_baseline():
+            rule_expressions(model, problem.baseline.rule)
     if problem.start:
         ranges = {state.name: state.span for state in model.state}
         _require_start(problem, state_grid(model, ranges))

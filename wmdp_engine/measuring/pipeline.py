@@ -47,6 +47,8 @@ class Outcome:
     supplied: bool = False
     """Whether the certified policy is the user's own."""
     infeasible: bool = False
+    free: Stated | None = None
+    """The claims against every policy, whether or not it meets the limits."""
 
 
 def with_measures(
@@ -154,6 +156,7 @@ def _compare(outcome: Outcome, learned: Policy, last: Outcome | None) -> None:
         beside, solved = _beside(outcome, learned, family.posts)
     relaxed = [each.relaxed for each in kept]
     found = under_limits(free.model, case.problem.measures, means, free.found, relaxed, beside)
+    outcome.free = free
     outcome.solved = replace(solved, claims=Stated(free.model, found, free.pad))
 
 

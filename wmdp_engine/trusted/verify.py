@@ -11,6 +11,7 @@ import numpy as np
 from wmdp_engine.trusted import formats
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.claims import Claims
+from wmdp_engine.trusted.bounds.improvement.check import check_improvement
 from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.bounds.limits import over_starts, status_of
 from wmdp_engine.trusted.bounds.measures import Assessed, check_measures, limited
@@ -18,7 +19,7 @@ from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, Tables
+from wmdp_engine.trusted.documents.samples import EARLIER_BASELINE, EARLIER_POLICY, Tables
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
@@ -71,6 +72,7 @@ def _steps(
 
     case, exported = Case(problem, tables, recipe), json.loads(files[archive.POLICY])
     _require(format > 1 or not problem.measures, "format 1 has no measures")
+    _require(format > 1 or not problem.baseline, "format 1 has no baseline")
     if recipe.imposed:
         _require(limited(problem) and not problem.policy, "no limit lets a policy be imposed")
         case = case.following(Policy.from_dict(exported))
@@ -87,6 +89,7 @@ def _steps(
     assessed = Assessed({}, found, False)
     if problem.measures:
         assessed = check_measures(case, model, found, files)
+    saved = check_improvement(case, model, witness, found, files) if problem.baseline else None
     claims = Claims(model, assessed.found)
     yield "its arrays are finite and complete, and its policy is allowed"
 
@@ -98,7 +101,11 @@ def _steps(
     yield "the exported policy is the one that the bounds are for"
 
     _estimates(certificate, model.one_step)
-    yield _bounds(certificate, claims) + _measures(certificate, problem, model, assessed)
+    yield (
+        _bounds(certificate, claims)
+        + _measures(certificate, problem, model, assessed)
+        + _improvement(certificate, saved)
+    )
     yield _states(certificate, claims, archive.arrays_in(files, archive.DECISIONS))
     yield _verdict(certificate, claims, problem)
 
@@ -106,7 +113,8 @@ def _steps(
 def _rows_of_problem(certificate: Certificate, problem: Problem, tables: Tables) -> int:
     """That the tables are those which the problem names, and no others."""
     named = {".".join(path): data for path, data in problem.data().items()}
-    earlier = {EARLIER_POLICY} if problem.policy and problem.policy.certificate else set()
+    supplied = {EARLIER_POLICY: problem.policy, EARLIER_BASELINE: problem.baseline}
+    earlier = {place for place, policy in supplied.items() if policy and policy.certificate}
     _require(tables.keys() == named.keys() | earlier, "the tables are not those of the problem")
     for place, data in named.items():
         counted = tables[place].repeats is not None
@@ -204,6 +212,19 @@ def _measures(certificate: Certificate, problem: Problem, model: Frame, found: A
         )
     held = f"; the intervals of its {len(names)} measure(s) hold" if names else ""
     return held + (f", and the limits are {limits.status}" if limits else "")
+
+
+def _improvement(certificate: Certificate, saved: tuple[float, float] | None) -> str:
+    stated = certificate.improvement
+    _require((stated is None) == (saved is None), "`improvement` does not fit the problem")
+    if stated is None or saved is None:
+        return ""
+    _require(
+        stated.lower <= saved[0] and saved[1] <= stated.upper,
+        f"the improvement is claimed too narrowly; the witness gives {saved[0]} to {saved[1]}",
+    )
+    _require(stated.lower <= stated.estimate <= stated.upper, "the improvement misses its estimate")
+    return f"; the improvement on the baseline is from {saved[0]:.6g} to {saved[1]:.6g}"
 
 
 def _states(certificate: Certificate, claims: Claims, decisions: dict[str, Vector]) -> str:

@@ -8,6 +8,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.ending import EndingWitness, proved
 from wmdp_engine.trusted.bounds.ending_paired import graph_of, race_of
 from wmdp_engine.trusted.bounds.paired import PairedWitness
+from wmdp_engine.trusted.bounds.race import Race
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import Bracketed
 from wmdp_engine.trusted.rounding import Side
@@ -31,13 +32,27 @@ def paired_witness(model: Bracketed, witness: EndingWitness) -> PairedWitness | 
     size = float(np.abs([lower, upper]).max())
     if not np.isfinite(size) or (width := float((upper - lower).max())) <= NARROW * size:
         return None
-    least = LEAST_SLACK * size
     # With a margin, the couples also cover an action that an auditor's last bits bring back.
-    race = race_of(model, table, lower, upper + least)
-    if isinstance(race, Unavailable) or (couples := reachable_couples(race, SWEEPS)) is None:
+    race = race_of(model, table, lower, upper + LEAST_SLACK * size)
+    if isinstance(race, Unavailable):
         return None
+    middle = (upper + lower) / 2
+    return couples_to_the_end(model, race, (middle, middle), (lower, upper), width)
+
+
+def couples_to_the_end(
+    model: Bracketed,
+    race: Race,
+    guess: tuple[Vector, Vector],
+    bracket: tuple[Vector, Vector],
+    width: float,
+) -> PairedWitness | None:
+    """`guess` has the costs of the policy and its rival, and `bracket` their lower and upper."""
+    if (couples := reachable_couples(race, SWEEPS)) is None:
+        return None
+    (lower, upper), least = bracket, LEAST_SLACK * (float(np.abs(bracket).max()) or 1.0)
     graph, (x, y) = graph_of(model, race, couples, lower, upper), np.divmod(couples, race.cells)
-    values = (upper + lower)[x] / 2 - (upper + lower)[y] / 2
+    values = guess[0][x] - guess[1][y]
     for share in SLACKS:
         slack = max(share * width, least)
 

@@ -24,10 +24,10 @@ def search_ending(model: Bracketed) -> Proposal:
 
 
 def _proposal(model: Bracketed, place: str | None = None) -> Proposal:
-    best = own = _bracket(model, model.allowed_somewhere, model.allowed_everywhere, True)
+    best = own = bracket_within(model, model.allowed_somewhere, model.allowed_everywhere, True)
     require_optimum(model, best, place or "model")
     if model.supplied:
-        own = _bracket(model, model.supplied.mask, model.supplied.mask, False)
+        own = bracket_within(model, model.supplied.mask, model.supplied.mask, False)
         require_policy(model, own, place or "policy")
     warnings = [CUT_SHORT] * (best.cut_short or own.cut_short) + unbounded_states(model, best, own)
     witness = _witness(model, best, own)
@@ -42,16 +42,17 @@ def _beside_reference(model: FiniteAbstraction) -> Proposal:
     learned, truth = model.chosen(policy), in_reference(model, policy)
     assert truth is not None
     exact = _proposal(truth, "model.reference")
-    best = own = _bracket(model, model.allowed_somewhere, learned, False)
+    best = own = bracket_within(model, model.allowed_somewhere, learned, False)
     if model.supplied:
-        own = _bracket(model, model.supplied.mask, model.supplied.mask, False)
+        own = bracket_within(model, model.supplied.mask, model.supplied.mask, False)
     witness = _witness(model, best._replace(policy=policy), own)
     assert isinstance(exact.witness, EndingWitness)
     witness.exact = exact.witness
     return nominal._replace(witness=witness, warnings=exact.warnings)
 
 
-def _bracket(model: Bracketed, rivals: Mask, own: Mask, choosing: bool) -> Bracket:
+def bracket_within(model: Bracketed, rivals: Mask, own: Mask, choosing: bool) -> Bracket:
+    """Below every policy within `rivals`, and above one within `own` or, unless choosing, all."""
     if isinstance(model, FiniteAbstraction) and is_known(model.motion()):
         found = exact_bracket(model, own)
         if not np.array_equal(rivals, own):

@@ -43,6 +43,14 @@ def paired_loss(
         return race
     if witness is None:
         return Unavailable("the bracket is narrow enough, or the pairs of states exceed the budget")
+    # No loss is negative, so this also holds for a state at which the run stops.
+    return np.asarray(np.maximum(gaps_to_the_end(model, witness, race, lower, upper), 0.0))
+
+
+def gaps_to_the_end(
+    model: Bracketed, witness: PairedWitness, race: Race, lower: Vector, upper: Vector
+) -> Vector:
+    """How much more the policy can cost than its rival, from each state at which runs go on."""
     couples, values = witness
     require_vector(values, couples.size)
     if couples.dtype != np.int64 or not np.array_equal(
@@ -53,6 +61,4 @@ def paired_loss(
     backed = np.append(graph.q(values, Side.UPPER), -np.inf)[graph.choices].max(axis=1)
     if not (backed < values).all():
         raise WitnessError("a backup of the couples exceeds the witness's bound")
-    gaps = values[np.searchsorted(couples, race.diagonal)]
-    # No loss is negative, so this also holds for a state at which the run stops.
-    return np.asarray(np.maximum(gaps, 0.0))
+    return np.asarray(values[np.searchsorted(couples, race.diagonal)])

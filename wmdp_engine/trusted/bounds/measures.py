@@ -62,7 +62,7 @@ def check_measures(
     def means(of: Case, names: list[str], within: str = "") -> Means:
         found = {}
         for name in names:
-            pricing, arrays = _exhibit(files, folder_of(problem, name, within))
+            pricing, arrays = finite_exhibit(files, folder_of(problem, name, within))
             priced = of.on(pricing.plant).priced({name: 1.0}, own=False)
             low, high = policy_ends(priced, arrays)
             found[name] = Interval(
@@ -71,12 +71,12 @@ def check_measures(
         return found
 
     def cost(of: Case, folder: str) -> Interval:
-        pricing, arrays = _exhibit(files, folder)
+        pricing, arrays = finite_exhibit(files, folder)
         low, high = policy_ends(of.on(pricing.plant).priced({}, own=True), arrays)
         return Interval(low.values, high.values)
 
     def relaxed(of: Case, folder: str, own: bool) -> Relaxed:
-        pricing, arrays = _exhibit(files, folder)
+        pricing, arrays = finite_exhibit(files, folder)
         of = of.on(pricing.plant)
         priced = of.priced(weights_of(problem.measures, pricing.multipliers), own)
         witness = read_witness(priced.criterion, of.recipe, arrays)
@@ -103,7 +103,7 @@ def check_measures(
     return Assessed(measured, found, infeasible)
 
 
-def _exhibit(files: Mapping[str, bytes], folder: str) -> Exhibit:
+def finite_exhibit(files: Mapping[str, bytes], folder: str) -> Exhibit:
     """Finite, like the bundle's own witness. A NaN would pass for a branch that is undefined."""
     exhibit = exhibit_in(files, folder)
     for array in exhibit.arrays.values():

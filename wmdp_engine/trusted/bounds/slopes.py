@@ -295,16 +295,24 @@ class Slopes:
         """Cells × modes: how much dearer the policy's ranges can be than that mode's best."""
         in_action = self._in_action(self._ahead())
         plausible, saving = self._plausible(in_action)
-        pad = (1,) * (len(self.segments.shape) - 1)
-        boxes = [
-            Interval(*(e.reshape(-1, *pad) for e in policy[a.name])) for a in self.segments.ranged
-        ]
-        rise = _climb(self.segments, in_action, boxes)
+        rise = _climb(self.segments, in_action, self._ranges_of(policy))
         most = [
             each.reshape(*each.shape[:2], -1).max(axis=2)
             for each in (rise, np.where(plausible, saving, -np.inf))
         ]
         return np.asarray(np.nextafter(most[0] + most[1], np.inf))
+
+    def least_disadvantages(self, policy: Env) -> Vector:
+        """Cells × modes: how much dearer they are than the centre, and so than the best."""
+        falling = [*map(negated, self._in_action(self._ahead()))]
+        fall = _climb(self.segments, falling, self._ranges_of(policy))
+        return np.asarray(-fall.reshape(*fall.shape[:2], -1).max(axis=2))
+
+    def _ranges_of(self, policy: Env) -> list[Interval]:
+        pad = (1,) * (len(self.segments.shape) - 1)
+        return [
+            Interval(*(e.reshape(-1, *pad) for e in policy[a.name])) for a in self.segments.ranged
+        ]
 
     def _ahead(self) -> dict[int, Interval]:
         """The quotients of E[c₁ + β·J*(x′)] in each post, over each row's box of posts."""

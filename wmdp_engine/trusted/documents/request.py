@@ -94,6 +94,8 @@ class Problem(Strict):
             raise ValueError("a plan needs a `target_loss`")
         if self.task == "plan" and self.policy is not None:
             raise ValueError("a plan is for the learned policy, so remove `policy`")
+        if self.task == "plan" and (compared := self._given("baseline", "backtest")):
+            raise ValueError(f"a plan has no policy to compare, so remove `{compared[0]}`")
         return self
 
     def _require_payoff(self) -> None:

@@ -16,7 +16,13 @@ from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe
 from wmdp_engine.trusted.documents.request import Problem, SuppliedPolicy
-from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE, Tables
+from wmdp_engine.trusted.documents.samples import (
+    BASELINE_TABLE,
+    EARLIER_BASELINE,
+    EARLIER_POLICY,
+    POLICY_TABLE,
+    Tables,
+)
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Interval, parse
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
@@ -48,6 +54,15 @@ class Case:
         return replace(
             self, problem=self.problem.model_copy(update={"policy": supplied}), tables=tables
         )
+
+    def under_baseline(self) -> Self:
+        """With the problem's baseline as the supplied policy."""
+        tables = self.following(None).tables
+        for own, place in (BASELINE_TABLE, POLICY_TABLE), (EARLIER_BASELINE, EARLIER_POLICY):
+            if own in tables:
+                tables[place] = tables[own]
+        problem = self.problem.model_copy(update={"policy": self.problem.baseline})
+        return replace(self, problem=problem, tables=tables)
 
     def on(self, plant: PlantRecipe | None) -> Self:
         """With other posts, as another cost may need."""
