@@ -15,7 +15,7 @@ from wmdp_engine.trusted.documents.certificate import DataUse
 from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.objective import logged_measures
 from wmdp_engine.trusted.documents.parts import Data, StateVariable, Variable
-from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.request import Backtest, Problem
 from wmdp_engine.trusted.documents.samples import (
     BASELINE_TABLE,
     DATA,
@@ -72,7 +72,9 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
             found = _noise_or_log(problem, model, data, sources)
         else:
             ended = _ended(problem, [state.name for state in model.state])
-            found = _listed(model, data, _logged(problem, model), sources, place, ended)
+            found = _listed(
+                model, data, _logged(problem, model), sources, place, ended, problem.backtest
+            )
         if found.repeats is not None and found.repeats.sum(dtype=float) > MAX_SAMPLES:
             raise ProblemError(f"{place}: `repeats` add up to over {MAX_SAMPLES:,}; use fewer")
         inputs.selections[place], inputs.tables[place] = (
@@ -165,6 +167,7 @@ def _listed(
     sources: Sources,
     place: str,
     log: Ended | None = None,
+    backtest: Backtest | None = None,
 ) -> Selection:
     """Columns of states and of actions and, in a log, of next states.
 
@@ -181,9 +184,15 @@ def _listed(
             f"{place}: the cost column has a variable's name; use it as an expression"
         )
     successors = [state.name for state in model.state] if log else []
-    found = select(data, needs, sources, place, model.constants, successors, log)
+    if log:
+        found = _series(model, data, needs, sources, successors, log, backtest)
+    else:
+        found = select(data, needs, sources, place, model.constants)
     if NO_ACTION in model.action:
-        found.columns.setdefault(NO_ACTION.name, np.zeros(len(found.columns[model.state[0].name])))
+        for part in filter(None, [found, found.held_out]):
+            part.columns.setdefault(
+                NO_ACTION.name, np.zeros(len(part.columns[model.state[0].name]))
+            )
     for action in spaced:
         values = found.columns[action.name]
         if (unlisted := ~Axis.of_variable(action).lists(values)).any():
@@ -195,17 +204,42 @@ def _listed(
     return found
 
 
+def _series(
+    model: Model,
+    data: Data,
+    needs: Sequence[Need],
+    sources: Sources,
+    successors: Sequence[str] = (),
+    ended: Ended | None = None,
+    backtest: Backtest | None = None,
+) -> Selection:
+    """The model's own data, whose rows are steps in time."""
+    return select(
+        data,
+        needs,
+        sources,
+        DATA,
+        model.constants,
+        successors,
+        ended,
+        also=[Need(state.name, state) for state in model.state],
+        known=[variable.name for variable in (*model.state, *model.action)],
+        series=True,
+        backtest=backtest,
+    )
+
+
 def _noise_or_log(problem: Problem, model: Dynamics, data: Data, sources: Sources) -> Selection:
     noise = {variable.name: variable for variable in model.sampled_noise}
     states = {variable.name: variable for variable in model.state}
     given = [states[name] for variable in noise.values() for name in variable.givens]
     flags = [Variable(name=v.censored, values=[0, 1]) for v in noise.values() if v.censored]
-    needs = {v.name: Need(v.name, v) for v in (*noise.values(), *given, *flags)}
+    needs = {v.name: Need(v.name, v, flag=v in flags) for v in (*noise.values(), *given, *flags)}
     may_be_log = model.model_error is not None
     if not model.unknowns and not (
         may_be_log and noise.keys() - available(data, list(noise), sources)
     ):
-        return select(data, list(needs.values()), sources, DATA, model.constants)
+        return _series(model, data, list(needs.values()), sources, backtest=problem.backtest)
     equations = logged_equations(model)
     for equation in equations:
         needs.pop(equation.noise.name if equation.noise else "", None)
@@ -220,7 +254,7 @@ def _noise_or_log(problem: Problem, model: Dynamics, data: Data, sources: Source
     else:
         needs, paired = needs | {name: _state(states[name]) for name in learned}, learned
     ended = _ended(problem, needs.keys() & states.keys())
-    found = select(data, list(needs.values()), sources, DATA, model.constants, paired, ended)
+    found = _series(model, data, list(needs.values()), sources, paired, ended, problem.backtest)
     for name in learned:
         values, error = found.columns[NEXT + name], model.model_errors[name]
         if (saturated := may_be_saturated(states[name], found.columns, error)).any():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from service.cli.certify import ProblemFile
 
 if TYPE_CHECKING:
+    from wmdp_engine.formats.selection import Selection
     from wmdp_engine.trusted.documents.request import Problem
     from wmdp_engine.trusted.documents.samples import Tables
     from wmdp_engine.trusted.models.plants.build import Plant
@@ -21,7 +22,7 @@ def check(path: ProblemFile) -> None:
     from wmdp_engine.trusted.documents.models import Dynamics
 
     stated = load_problem(path)
-    problem, tables = stated.at(), {}
+    problem, tables, warnings = stated.at(), {}, []
     cells, actions, work = preflight(problem)
     facts = [("model", f"{problem.model.type}, {problem.criterion.type} criterion")]
     if (goal := problem.criterion).steps or goal.type == "probability":
@@ -46,7 +47,13 @@ def check(path: ProblemFile) -> None:
             _check_policy(problem, tables, model)
         for place, selection in inputs.selections.items():
             rows = sum(use.rows_used for use in selection.uses)
-            facts.append((place, f"{rows:,} rows of {', '.join(selection.columns)}"))
+            facts.append(
+                (place, f"{rows:,} rows of {', '.join(selection.columns)}{_span(selection)}")
+            )
+            if held := selection.held_out:
+                rows = sum(use.rows_used for use in held.uses)
+                facts.append(("backtest", f"{rows:,} rows held out{_span(held)}"))
+        warnings = inputs.warnings
     counts = {"states or cells": cells, "actions": actions, "outcomes in a sweep": work}
     facts += [(name, f"{count:,}") for name, count in counts.items() if count is not None]
     if isinstance(problem.model, Dynamics) and problem.task != "plan":
@@ -54,8 +61,14 @@ def check(path: ProblemFile) -> None:
             facts.append(("cells", "chosen while solving"))
         if ranged := [action.name for action in problem.model.action if action.ranged]:
             facts.append(("actions", f"any value of {' and '.join(ranged)} in its range"))
-    facts += [("warning", warning) for warning in ignored_payoff(stated, tables)]
+    facts += [("warning", warning) for warning in (*ignored_payoff(stated, tables), *warnings)]
     print_facts([*facts, ("result", f"{path} is valid")])
+
+
+def _span(selection: "Selection") -> str:
+    """Shows how the dates were read."""
+    last = sum(use.rows_used for use in selection.uses) - 1
+    return f", from {selection.date(0)} to {selection.date(last)}" if selection.date else ""
 
 
 def _check_policy(problem: "Problem", tables: "Tables", plant: "Plant") -> None:

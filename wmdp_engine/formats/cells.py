@@ -1,8 +1,8 @@
 """A table's columns by name, and their cells as numbers, named values or text."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ from wmdp_engine.trusted.errors import ProblemError
 
 MAX_LABEL_LENGTH = 200
 REMEDY = "correct it, or leave the row out with `where`"
+
+RowNamer = Callable[[int], str]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,27 @@ class Cells:
         return column
 
     def row_place(self, row: int) -> str:
-        return f"{self.place}, row {self.table.row_number(row)}"
+        return self.row_namer()(row)
+
+    def row_namer(self) -> RowNamer:
+        """It does not keep the cells in memory."""
+        place, layout = self.place, replace(self.table, columns={})
+        return lambda row: f"{place}, row {layout.row_number(row)}"
+
+    def origin(self, rows: Indices) -> Indices:
+        """The file that each row is from, counted from 0."""
+        return np.zeros_like(rows)
+
+    @property
+    def totals(self) -> list[int]:
+        """The rows that are labelled as a total."""
+        return [self.table.size - 1] * self.table.ends_in_total
+
+    def total_fault(self, row: int) -> ProblemError:
+        return ProblemError(
+            f"{self.row_place(row)} looks like a total, not a sample; "
+            "remove it, or leave it out with `where`"
+        )
 
     def fault(self, column: int, row: int, expected: str, remedy: str = REMEDY) -> ProblemError:
         cell = self.table.columns[column][int(row)].as_py()
@@ -80,6 +102,9 @@ class Cells:
         if column not in self._numbers:
             self._numbers[column] = self._all_numbers(column)
         return self._numbers[column]
+
+    def is_text(self, column: int) -> bool:
+        return bool(np.isnan(self.any_numbers(column)).all())
 
     def numbers(self, column: int, rows: Indices) -> Vector:
         values = self.any_numbers(column)[rows]
@@ -115,9 +140,19 @@ class Cells:
             raise self.fault(column, rows[long[coded.codes].argmax()], expected)
         return np.array(words.to_pylist())[np.searchsorted(used, coded.codes)]
 
-    def groups(self, column: int, rows: Indices) -> Indices:
-        """Equal numbers for cells that differ only in letter case and spaces."""
-        coded = self._filled(column, rows, "fill it in, or remove the row")
+    def text(self, column: int) -> pa.Array:
+        try:
+            return self.table.columns[column].cast(pa.string()).combine_chunks()
+        except (pa.ArrowException, UnicodeError):
+            raise self._odd_type(column) from None
+
+    def groups(self, column: int, rows: Indices | None = None) -> Indices:
+        """Equal numbers for cells that differ only in letter case and spaces.
+
+        The `rows`, if given, must be filled.
+        """
+        remedy = "fill it in, or remove the row"
+        coded = self.coded(column) if rows is None else self._filled(column, rows, remedy)
         groups: dict[str, int] = {}
         merged = [groups.setdefault(folded(word), len(groups)) for word in coded.words]
         return np.array(merged, dtype=np.int32)[coded.codes]
@@ -134,16 +169,19 @@ class Cells:
             raise self.fault(column, rows[empty.argmax()], "a number or a name", remedy)
         return Coded(codes, coded.words)
 
+    def _odd_type(self, column: int) -> ProblemError:
+        return ProblemError(
+            f"{self.place}: column {quoted(self.table.header[column])} is of type "
+            f"{self.table.columns[column].type}; give one number or name in each cell"
+        )
+
     def _all_coded(self, column: int) -> Coded:
         cells = self.table.columns[column]
         try:
             encoded = cells.dictionary_encode().unify_dictionaries().combine_chunks()
             distinct = pc.cast(encoded.dictionary, pa.string()).to_pylist()
         except (pa.ArrowException, UnicodeError):
-            raise ProblemError(
-                f"{self.place}: column {quoted(self.table.header[column])} is of type "
-                f"{cells.type}; give one number or name in each cell"
-            ) from None
+            raise self._odd_type(column) from None
         if pa.types.is_timestamp(cells.type):
             distinct = [word.rstrip("0").removesuffix(" 00:00:00.") if "." in word
                         else word.removesuffix(" 00:00:00") for word in distinct]  # fmt: skip

@@ -1,127 +1,414 @@
 """`where` and `derive`: expressions whose variables are a table's columns."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wmdp_engine.formats import dates
-from wmdp_engine.formats.cells import Cells, respelled
+from wmdp_engine.formats.cells import REMEDY, respelled
+from wmdp_engine.formats.clauses import part
+from wmdp_engine.formats.date_columns import read_times
+from wmdp_engine.formats.dates import Times
+from wmdp_engine.formats.scope import Scope
 from wmdp_engine.formats.text import listed, quoted
+from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
-from wmdp_engine.trusted.documents.parts import Constants
+from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Expression, bind, evaluate
+from wmdp_engine.trusted.expressions import Expression, evaluate
+from wmdp_engine.trusted.expressions.binding import bind_parsed
+from wmdp_engine.trusted.expressions.program import Step
+from wmdp_engine.trusted.expressions.syntax import CALENDAR, LOOKING_BACK, mistake
 
 Names = tuple[str, ...]
+Fault = Callable[[int], ProblemError]
+
+EQUALITIES = {"==": np.equal, "!=": np.not_equal}
+ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+LOOKED_AT = "later rows look back at it, so correct it, or give it a value with if(x == '', …, x)"
 
 
-class Read(NamedTuple):
-    column: int
-    ahead: bool
-    """From the next row."""
+@dataclass(frozen=True)
+class Values:
+    """One for each row: NaN where there is none, and `fault` then says why."""
+
+    numbers: Vector
+    fault: Fault
+    names: Names | None = None
+    """If given, the numbers are positions in it."""
+    calendar: str | None = None
+    """The calendar function that gave them."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """It stays unread until its use shows whether it holds numbers, words or dates."""
+
+    index: int
+    name: str
+    at: Indices | None = None
+    """The row that each row reads, or -1, if that is another."""
+    missing: Fault | None = None
+    """Why a row reads none."""
+    earlier: bool = False
+
+
+Operand = Values | Column
 
 
 @dataclass
 class Formulas:
     """A bad cell is a fault only where the result depends on it, so `and` and `if` can guard."""
 
-    cells: Cells
-    constants: Constants
-    declared: Mapping[str, Names]
-    """The values of the named variables that are columns as they stand."""
+    scope: Scope
+    timeline: Timeline
     compared: dict[tuple[str, str], bool] = field(default_factory=dict)
     """Whether each column ever holds each quoted value that it is compared with."""
-    following: Indices | None = None
-    """Where rows are paired: each one's next row, or -1. `next_<column>` then reads that row."""
+    times: dict[int, Times] = field(default_factory=dict)
+    derived: dict[tuple[str, bool], Operand] = field(default_factory=dict)
 
-    def columns(self, parsed: Expression) -> dict[str, Read]:
-        """What the expression reads. A constant yields only to a column of its exact name."""
-        found = {}
-        for name in sorted(parsed.names):
-            if name in self.constants and name not in self.cells.table.header:
-                continue
-            base = name.removeprefix("next_")
-            ahead = self.following is not None and base != name and self.cells.find(name) is None
-            column = self.cells.require(base if ahead else name, f"which {parsed.place} reads")
-            found[name] = Read(column, ahead)
-        return found
+    def __post_init__(self) -> None:
+        self.query, self.cells = self.scope.query, self.scope.cells
 
-    def evaluate(self, parsed: Expression, rows: Indices, result: Names | None = None) -> Vector:
-        """The value on each row, or its position in `result`."""
-        columns, (comparisons, subscripts) = self.columns(parsed), _uses(parsed)
-        kinds: dict[str, Names | None] = {}
-        values = {}
-        text, dated = dates.without_dates(parsed)
-        at = {
-            name: self._next(parsed, rows) if ahead else rows
-            for name, (_, ahead) in columns.items()
-        }
-        for name, (column, _) in columns.items():
-            as_it_stands = len(parsed.steps) == 1 and result is not None
-            if name in dated:
-                coded = self.cells.coded(column)
-                times = np.array([dates.seconds(word) for word in coded.words])
-                kinds[name], values[name] = None, times[coded.codes[at[name]]]
-            elif (
-                as_it_stands or comparisons[name] or name in self.declared or self._is_text(column)
-            ):
-                known = self.declared.get(name, result or ())
-                kinds[name], positions = self._words(name, column, known, comparisons[name])
-                if name in subscripts and name in self.declared:
-                    kinds[name] = known
-                    positions[positions >= len(known)] = np.nan
-                values[name] = positions[self.cells.coded(column).codes[at[name]]]
-            else:
-                kinds[name], values[name] = None, self.cells.any_numbers(column)[at[name]]
-        words = [word for names in kinds.values() for word in names or ()]
-        possible = result and tuple(dict.fromkeys([*result, *words]))
-        bound = bind(text, parsed.place, kinds, self.constants, possible)
-        found = np.broadcast_to(evaluate(bound, values), rows.shape)
+    def evaluate(self, parsed: Expression, rows: Indices) -> Vector:
+        return self.checked(self.values(parsed), parsed.place, rows)
+
+    def values(self, parsed: Expression) -> Values:
+        return self._as(self._operand(parsed, None, False), parsed, None)
+
+    def named(self, name: str, result: Names | None, then: bool = False) -> Values:
+        """A derived name; with `then`, what it will be after the step, by the next_ columns."""
+        return self._as(self._derived(name, then), self.query.derive[name], result)
+
+    def checked(
+        self, values: Values, place: str, rows: Indices, result: Names | None = None
+    ) -> Vector:
+        """The value on each of the rows, or its position in `result`."""
+        found = values.numbers[rows]
         good = found < len(result) if result else np.abs(found) <= LARGEST_NUMBER
         if good.all():
             return found
-        first = int(good.argmin())
-        for name, (column, _) in columns.items():
-            if np.isnan(values[name][first]):
-                expected = dates.EXPECTED if name in dated else self._expected(name, kinds[name])
-                raise self.cells.fault(column, at[name][first], expected)
-        what = "is undefined or too large; guard it with if(…)"
-        if result and possible and not np.isnan(found[first]):
-            what = f"gives {quoted(possible[int(found[first])])}; make it one of {listed(result)}"
-        raise ProblemError(f"{self.cells.row_place(rows[first])}: {parsed.place} {what}")
+        row = int(rows[good.argmin()])
+        if not result or not values.names or np.isnan(values.numbers[row]):
+            raise values.fault(row)
+        word = quoted(values.names[int(values.numbers[row])])
+        raise ProblemError(
+            f"{self.cells.row_place(row)}: {place} gives {word}; make it one of {listed(result)}"
+        )
 
-    def _next(self, parsed: Expression, rows: Indices) -> Indices:
-        assert self.following is not None
-        if (self.following[rows] < 0).any():
-            raise ProblemError(f"{parsed.place}: a state cannot read the next row; remove next_")
-        return self.following[rows]
+    def times_of(self, column: int) -> Times:
+        if column not in self.times:
+            self.times[column] = read_times(self.cells, column, self.query.data.day_first)
+        return self.times[column]
 
-    def _is_text(self, column: int) -> bool:
-        return bool(np.isnan(self.cells.any_numbers(column)).all())
+    def _as(self, operand: Operand, parsed: Expression, result: Names | None) -> Values:
+        """As numbers, or as positions in a list that starts with `result`."""
+        if isinstance(operand, Values) and operand.calendar and result:
+            return _calendar_names(operand, result, parsed.place)
+        if isinstance(operand, Values) and operand.names is None and result is None:
+            return operand
+        last = parsed.steps[-1]
+        name = operand.name if isinstance(operand, Column) else last.value or last.op
+        alone = replace(parsed, steps=(Step("name", (), str(name), last.at),))
+        return self._combined(alone, {str(name): operand}, result)
 
-    def _words(
-        self, name: str, column: int, known: Names, compared: list[str]
-    ) -> tuple[Names, Vector]:
-        """The column's values, and the position among them of each of its distinct words."""
-        names = list(dict.fromkeys([*known, *compared]))
-        words = self.cells.coded(column).words
-        positions = respelled(words, names).astype(float)
-        for word in compared:
-            seen = not word or word in known or names.index(word) in positions
-            self.compared[name, word] = self.compared.get((name, word), False) or seen
+    def _derived(self, name: str, then: bool) -> Operand:
+        if (name, then) not in self.derived:
+            need = self.query.needs.get(name) or self.query.also.get(name)
+            parsed, result = self.query.derive[name], need.names if need else None
+            found = self._operand(parsed, result, then)
+            self.derived[name, then] = self._as(found, parsed, result) if result else found
+        return self.derived[name, then]
+
+    def _operand(self, parsed: Expression, result: Names | None, then: bool) -> Operand:
+        """Names, and calls that read other rows or dates, become the operands of the rest."""
+        operands: dict[str, Operand] = {}
+        swaps: dict[int, Step] = {}
+        outer = {len(parsed.steps) - 1}
+        for index, step in reversed(list(enumerate(parsed.steps))):
+            if index not in outer:
+                continue
+            if step.op in (*LOOKING_BACK, *CALENDAR):
+                key = f"{step.op}(…) at {step.at + 1}"
+                operands[key] = self._call(parsed, step, result, then)
+                swaps[index] = Step("name", (), key, step.at)
+                continue
+            outer.update(step.args)
+            fresh = step.op == "name" and step.value not in operands
+            if fresh and (found := self._name(step.value, parsed.place, then)):
+                operands[step.value] = found
+        rest = part(parsed, len(parsed.steps) - 1, swaps)
+        if rest.steps[-1].op == "name" and operands:
+            return operands[rest.steps[-1].value]
+        return self._combined(self._with_dates(rest, operands), operands, result, any_kind=True)
+
+    def _name(self, name: str, place: str, then: bool) -> Operand | None:
+        if (meaning := self.scope.meaning(name, place)) is None:
+            return None
+        if isinstance(meaning.source, str):
+            found = self._derived(meaning.source, then)
+        elif then:
+            why = f"from which the next value of {place} follows"
+            found = Column(self.cells.require(NEXT + name, why), NEXT + name)
+        else:
+            found = Column(meaning.source, name)
+        if not meaning.ahead:
+            return found
+        refusal = ProblemError(f"{place}: a state cannot read the next row; remove next_")
+        moved = _moved(found, self.timeline.following, lambda _: refusal)
+        return replace(moved, name=name) if isinstance(moved, Column) else moved
+
+    def _call(self, parsed: Expression, step: Step, result: Names | None, then: bool) -> Operand:
+        inner = part(parsed, step.args[0])
+        if step.op in CALENDAR:
+            column = self._operand(inner, None, then)
+            if not isinstance(column, Column) or not self.times_of(column.index).dated:
+                what, remedy = f"{step.op} needs a column of dates", f"write {step.op}(date)"
+                raise mistake(parsed.text, parsed.place, step.at, what, remedy)
+            local = self.times_of(column.index).local
+            found = self._read(column, dates.calendar(step.op, local), dates.EXPECTED)
+            return replace(found, calendar=step.op)
+        count, stride = self.scope.window(parsed, step)
+        nearest = stride - then
+
+        def too_early(row: int) -> ProblemError:
+            return ProblemError(
+                f"{self.cells.row_place(row)} has too little history for {parsed.place}"
+            )
+
+        if step.op == "lag":
+            whole = result if step is parsed.steps[-1] else None
+            return _moved(
+                self._operand(inner, whole, False), self.timeline.back(nearest), too_early, True
+            )
+        values = self.values(inner)
+
+        def fault(row: int) -> ProblemError:
+            backs = nearest + stride * np.arange(count)
+            if backs[-1] > self.timeline.history[row]:
+                return too_early(row)
+            read = self.timeline.order[self.timeline.position[row] - backs]
+            return _looked_at(values.fault(read[np.abs(values.numbers[read]).argmax()]))
+
+        return Values(self.timeline.mean_before(values.numbers, count, stride, nearest), fault)
+
+    def _with_dates(self, parsed: Expression, operands: dict[str, Operand]) -> Expression:
+        """Each comparison of a column with a date becomes an operand."""
+        comparisons = []
+        for index, step in enumerate(parsed.steps):
+            sides = {parsed.steps[arg].op: parsed.steps[arg].value for arg in step.args}
+            compares = step.op in ORDERINGS | EQUALITIES and "quoted" in sides
+            if compares and isinstance(column := operands.get(sides.get("name", "")), Column):
+                comparisons.append((index, step, column, sides["quoted"]))
+        ordered = {column.index for _, step, column, _ in comparisons if step.op in ORDERINGS}
+        swaps = {}
+        for index, step, column, word in comparisons:
+            as_date = column.index in ordered or self._means_date(column, word)
+            if step.op in ORDERINGS or (word and as_date):
+                flipped = parsed.steps[step.args[0]].op == "quoted"
+                key = f"{step.op} at {step.at + 1}"
+                found = self._against(column, step.op, word, flipped, parsed.place, ordered)
+                if found:
+                    operands[key], swaps[index] = found, Step("name", (), key, step.at)
+        return part(parsed, len(parsed.steps) - 1, swaps)
+
+    def _is_time(self, column: Column) -> bool:
+        time = self.query.data.time
+        return time is not None and self.cells.find(time) == column.index
+
+    def _means_date(self, column: Column, word: str) -> bool:
+        """Whether an equality is one of dates. Words that are spelled alike need no reading."""
+        if self._is_time(column):
+            return True
+        if not dates.look_like_dates([word]) or word in self.cells.coded(column.index).words:
+            return False
+        return dates.look_like_dates(self.cells.text(column.index)[:50].to_pylist())
+
+    def _against(
+        self, column: Column, op: str, word: str, flipped: bool, place: str, ordered: set[int]
+    ) -> Values | None:
+        times = self.times_of(column.index)
+        date = dates.one_date(word, times.day_first) or dates.one_date(word, None)
+        if date is None and op in EQUALITIES:
+            return None
+        if date is None:
+            raise ProblemError(
+                f"{place}: {quoted(word)} is ordered, so it must be {dates.EXPECTED}, in which "
+                "the day can be told from the month"
+            )
+        zoned = dates.has_zone(word, date)
+        own = times.local if self._is_time(column) and not zoned else times.instant
+        if not times.dated:
+            own = np.full_like(own, np.nan)
+        if op in EQUALITIES and ":" not in word and (self._is_time(column) or not ordered):
+            own = times.local // dates.DAY * dates.DAY
+        sides = (date.instant, own) if flipped else (own, date.instant)
+        if op in EQUALITIES and column.index not in ordered and not self._is_time(column):
+            self._note(column.name, word, bool((own == date.instant).any()))
+        truth = np.where(np.isnan(own), np.nan, (ORDERINGS | EQUALITIES)[op](*sides))
+        return self._read(column, truth, dates.EXPECTED)
+
+    def _combined(
+        self,
+        parsed: Expression,
+        operands: dict[str, Operand],
+        result: Names | None,
+        any_kind: bool = False,
+    ) -> Values:
+        """With `any_kind`, an expression that gives names need not say which beforehand."""
+        parsed, operands = self._split_uses(parsed, operands) if not result else (parsed, operands)
+        comparisons, subscripts = _uses(parsed)
+        inputs = {}
+        for name in sorted(parsed.names & operands.keys()):
+            found = operands[name]
+            if isinstance(found, Column):
+                wordy = bool(comparisons[name]) or (len(parsed.steps) == 1 and result is not None)
+                found = self._cells(found, wordy, result, comparisons[name])
+            if name in subscripts and (own := self._declared(name)) and found.names:
+                inside = np.where(found.numbers < len(own), found.numbers, np.nan)
+                found = replace(found, numbers=inside, names=own)
+            inputs[name] = found
+        kinds = {name: each.names for name, each in inputs.items()}
+        words = [word for names in kinds.values() for word in names or ()]
+        if any_kind and not result and _gives_names(parsed, kinds):
+            result = tuple(dict.fromkeys([*sorted(parsed.quoted), *words]))
+        possible = result and tuple(dict.fromkeys([*result, *words]))
+        bound = bind_parsed(parsed, kinds, self.query.constants, possible)
+        numbers = evaluate(bound, {name: each.numbers for name, each in inputs.items()})
+
+        def fault(row: int) -> ProblemError:
+            for each in inputs.values():
+                if np.isnan(each.numbers[row]):
+                    return each.fault(row)
+            return ProblemError(
+                f"{self.cells.row_place(row)}: {parsed.place} is undefined or too large; guard "
+                "it with if(…)"
+            )
+
+        return Values(np.broadcast_to(numbers, self.timeline.size), fault, possible)
+
+    def _split_uses(
+        self, parsed: Expression, operands: dict[str, Operand]
+    ) -> tuple[Expression, dict[str, Operand]]:
+        """A column of numbers may be compared with a word too, as in if(x == '', 0, x)."""
+        comparisons, _ = _uses(parsed)
+        steps, operands = list(parsed.steps), dict(operands)
+        for step in parsed.steps:
+            sides = {parsed.steps[arg].op for arg in step.args}
+            wordy = step.op in EQUALITIES and sides <= {"name", "quoted"}
+            for arg in () if wordy or step.op in ("position", "index") else step.args:
+                name = parsed.steps[arg].value
+                column = operands.get(name) if parsed.steps[arg].op == "name" else None
+                if (
+                    isinstance(column, Column)
+                    and comparisons[name]
+                    and not self._holds_words(column)
+                ):
+                    operands[f"{name} "] = column
+                    steps[arg] = steps[arg]._replace(value=f"{name} ")
+        return replace(parsed, steps=tuple(steps)), operands
+
+    def _declared(self, name: str) -> Names | None:
+        need = self.query.needs.get(name)
+        source = self.scope.source(name) if need or name in self.query.also else None
+        if isinstance(source, str) and self.cells.find(name) is not None:
+            return None
+        if need or source is None:
+            return need.names if need else None
+        names = self.query.also[name].names
+        if isinstance(source, str) or not names:
+            return names
+        # A state that is not needed lends its order only to a column of its own values.
+        words = list(filter(None, self.cells.coded(source).words))
+        return (
+            names if self.cells.is_text(source) and (respelled(words, names) >= 0).all() else None
+        )
+
+    def _holds_words(self, column: Column) -> bool:
+        return self._declared(column.name) is not None or self.cells.is_text(column.index)
+
+    def _cells(self, column: Column, wordy: bool, result: Names | None, words: list[str]) -> Values:
+        if not wordy and not self._holds_words(column):
+            return self._read(column, self.cells.any_numbers(column.index), "a number")
+        declared = self._declared(column.name)
+        known = declared or result or ()
+        names = list(dict.fromkeys([*known, *words]))
+        coded = self.cells.coded(column.index)
+        positions = respelled(coded.words, names).astype(float)
+        for word in words:
+            self._note(
+                column.name, word, not word or word in known or names.index(word) in positions
+            )
         for index in np.flatnonzero(positions < 0):
-            positions[index] = len(names) if words[index] else np.nan
-            names += filter(None, [words[index]])
-        return tuple(names), positions
+            positions[index] = len(names) if coded.words[index] else np.nan
+            names += filter(None, [coded.words[index]])
+        expected = "a value, unless the expression compares it with ''"
+        if declared:
+            expected = f"one of {listed(declared)}"
+        return replace(self._read(column, positions[coded.codes], expected), names=tuple(names))
 
-    def _expected(self, name: str, kind: Names | None) -> str:
-        if name in self.declared:
-            return f"one of {listed(self.declared[name])}"
-        return "a number" if kind is None else "a value, unless the expression compares it with ''"
+    def _note(self, name: str, word: str, held: bool) -> None:
+        self.compared[name, word] = self.compared.get((name, word), False) or held
+
+    def _read(self, column: Column, numbers: Vector, expected: str) -> Values:
+        found = Values(numbers, lambda row: self.cells.fault(column.index, row, expected))
+        if column.at is None or column.missing is None:
+            return found
+        moved = _moved(found, column.at, column.missing, column.earlier)
+        assert isinstance(moved, Values)
+        return moved
+
+
+def _moved(operand: Operand, at: Indices, missing: Fault, earlier: bool = False) -> Operand:
+    """The operand as other rows have it."""
+    if isinstance(operand, Column):
+        onward = at if operand.at is None else np.where(at < 0, -1, operand.at[at])
+        return replace(operand, at=onward, missing=missing, earlier=earlier)
+
+    def fault(row: int) -> ProblemError:
+        if at[row] < 0:
+            return missing(row)
+        return _looked_at(operand.fault(at[row])) if earlier else operand.fault(at[row])
+
+    return replace(operand, numbers=np.where(at < 0, np.nan, operand.numbers[at]), fault=fault)
+
+
+def _looked_at(fault: ProblemError) -> ProblemError:
+    """`where` does not hide a row from those after it."""
+    return ProblemError(fault.detail.replace(REMEDY, LOOKED_AT))
+
+
+def _calendar_names(values: Values, names: Names, place: str) -> Values:
+    """Names in English are matched, and others taken in order, from Monday or from January."""
+    english, first, count = {
+        "weekday": (dates.ENGLISH.weekday, 0, 7),
+        "month": (dates.ENGLISH.month, 1, 12),
+        "hour": (lambda _: None, 0, 24),
+    }[values.calendar or ""]
+    numbers = [english(name) for name in names]
+    if None in numbers:
+        if len(names) != count:
+            raise ProblemError(
+                f"{place}: {values.calendar} has {count} values, and the variable names "
+                f"{len(names)}; list them all, or choose among them with if(…)"
+            )
+        numbers = list(range(first, first + count))
+    others = [number for number in range(first, first + count) if number not in numbers]
+    positions = np.array(
+        [[*numbers, *others].index(first + each) for each in range(count)] + [np.nan]
+    )
+    found = positions[np.nan_to_num(values.numbers - first, nan=count).astype(np.intp)]
+    return Values(found, values.fault, (*names, *(f"{values.calendar} {each}" for each in others)))
+
+
+def _gives_names(parsed: Expression, kinds: dict[str, Names | None]) -> bool:
+    step = parsed.steps[-1]
+    while step.op == "if":
+        step = parsed.steps[step.args[1]]
+    return step.op == "quoted" or (step.op == "name" and kinds.get(step.value) is not None)
 
 
 def _uses(parsed: Expression) -> tuple[dict[str, list[str]], set[str]]:
@@ -131,7 +418,7 @@ def _uses(parsed: Expression) -> tuple[dict[str, list[str]], set[str]]:
     for step in parsed.steps:
         operands = [parsed.steps[arg] for arg in step.args]
         names = [operand.value for operand in operands if operand.op == "name"]
-        if step.op in ("==", "!=") and names:
+        if step.op in EQUALITIES and names:
             comparisons[names[0]] += [word.value for word in operands if word.op == "quoted"]
         elif step.op == "index":
             subscripts.update(names)

@@ -23,6 +23,8 @@ class Need:
     optional: bool = False
     may_leave: bool = False
     """Whether it may also lie beyond the variable's range."""
+    flag: bool = False
+    """Under `per`, it holds of a period if it holds of any of its rows."""
 
     @property
     def names(self) -> tuple[str, ...] | None:

@@ -19,6 +19,7 @@ TABLE_PLACES = (
     ("model", "table"),
     ("model", "reference", "table"),
     ("policy", "table"),
+    ("baseline", "table"),
 )
 
 

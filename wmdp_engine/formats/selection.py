@@ -1,12 +1,11 @@
 """The columns that a model needs, from a problem's `Data`.
 
-Each file goes through the same steps: pair consecutive rows, keep those that pass `where`, then
-read or derive the columns. Rows of two files are never paired.
+Each file is read by itself, and rows of two files are never paired. With `time` they are one table.
 """
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,32 +13,24 @@ import numpy as np
 import pyarrow as pa
 
 from wmdp_engine.formats.cells import Cells
-from wmdp_engine.formats.formulas import Formulas
-from wmdp_engine.formats.needs import Need, align_labels, check_values, joined_labels
-from wmdp_engine.formats.readers.table import Request, Table
+from wmdp_engine.formats.disorder import Disorder
+from wmdp_engine.formats.holdout import check_backtest, held_rows
+from wmdp_engine.formats.joined import JoinedCells
+from wmdp_engine.formats.needs import Need, align_labels, joined_labels
+from wmdp_engine.formats.query import Query
+from wmdp_engine.formats.readers.table import Request
 from wmdp_engine.formats.readers.typed import read_inline
+from wmdp_engine.formats.rows import Ended, Reading, Rows
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.formats.tables import read_table
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.refusals import worded
-from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
+from wmdp_engine.trusted.arrays import Columns, Indices, Mask
 from wmdp_engine.trusted.documents.certificate import DataUse
-from wmdp_engine.trusted.documents.parts import Constants, Data, Variable
+from wmdp_engine.trusted.documents.parts import Constants, Data
+from wmdp_engine.trusted.documents.request import Backtest
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import Expression, parse
 
-__all__ = ["Ended", "Need", "Selection", "available", "inline_digest", "select"]
-
-MAX_REPEATS = 10**12
-
-
-@dataclass(frozen=True)
-class Disorder:
-    """Rows that were paired, or looked back from, against the order of their dates."""
-
-    finding: str
-    fields: dict[str, Any]
-    """What to add to `Data` to mend it, such as its `time`."""
+__all__ = ["Disorder", "Ended", "Need", "Selection", "available", "inline_digest", "select"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +43,7 @@ class Selection:
     """A number for each episode. Each file starts new ones."""
     uses: list[DataUse]
     filter_reads: frozenset[str]
-    """The needed names that depend on a column which `where` reads."""
+    """The needed names that rest on a cell which `where` reads, in the row or the next."""
     place: Callable[[int], str]
     """Names a selected row as its user sees it."""
     seen: Columns = field(default_factory=dict)
@@ -66,14 +57,6 @@ class Selection:
     """The rows of the backtest, in order. No other field, nor `uses`, counts them."""
 
 
-@dataclass(frozen=True)
-class Ended:
-    """Finds the rows that start where a run has already stopped. Nothing else is read of them."""
-
-    reads: Sequence[str]
-    holds: Callable[[Columns], Mask]
-
-
 def select(
     data: Data,
     needs: Sequence[Need],
@@ -82,16 +65,27 @@ def select(
     constants: Constants | None = None,
     successors: Sequence[str] = (),
     ended: Ended | None = None,
+    *,
+    also: Sequence[Need] = (),
+    known: Collection[str] = (),
+    series: bool = False,
+    backtest: Backtest | None = None,
 ) -> Selection:
-    """The needs, and `next_<name>` for each of `successors`: as given, or from the next row."""
-    query = _Query.of(data, needs, place, successors)
-    parts, uses = [], []
+    """The needs, and `next_<name>` for each of `successors`: as given, or from the next row.
+
+    `also` become `seen`, and `known` names the states and actions. A `series` is searched for
+    dates, even without `time`.
+    """
+    query = Query.of(data, needs, place, successors, constants, also, known)
+    if backtest:
+        check_backtest(backtest, data, place)
+    parts, digests = [], []
     compared: dict[tuple[str, str], bool] = {}
-    for digest, cells in _tables(data, query.request(), sources, place):
-        formulas = Formulas(cells, constants or {}, query.declared, compared)
-        parts.append(_Part(query, formulas).select(ended))
-        uses.append(DataUse(dataset=digest, rows_used=parts[-1].size))
-        del cells, formulas
+    for own, cells in _series(query, query.request(dates=series and not data.time), sources):
+        parts.append(Reading(query, cells, compared).select(ended))
+        parts[-1].files[:] += len(digests)
+        digests += own
+        del cells
         pa.default_memory_pool().release_unused()
     for (name, word), seen in compared.items():
         if not seen:
@@ -104,12 +98,13 @@ def select(
             f"{place}: no rows are left; check `where`, `episode` and `repeats`, or add data"
             + (", from states at which a run goes on" if ended and ended.reads else "")
         )
-    return _joined(parts, uses, query)
+    found = _joined(parts, digests, query)
+    return _split(found, parts, backtest, data) if backtest else found
 
 
 def available(data: Data, names: Sequence[str], sources: Sources) -> set[str]:
     """Those of the names that every file has, or that `derive` gives."""
-    request = Request(frozenset(names) | _Query.of(data, [], "data", ()).read, header_only=True)
+    request = Request(frozenset(names) | Query.of(data, [], "data").read, header_only=True)
     found = set(names)
     for _, cells in _tables(data, request, sources, "data"):
         found = {name for name in found if name in data.derive or cells.find(name) is not None}
@@ -121,49 +116,14 @@ def inline_digest(columns: Mapping[str, Sequence[Any]]) -> str:
     return hashlib.sha256(json.dumps(columns, sort_keys=True).encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class _Query:
-    data: Data
-    needs: dict[str, Need]
-    successors: dict[str, str]
-    """`next_<name>` → name."""
-    where: Expression | None
-    derive: dict[str, Expression]
-
-    @classmethod
-    def of(
-        cls, data: Data, needs: Sequence[Need], place: str, successors: Sequence[str]
-    ) -> "_Query":
-        by_name = {need.name: need for need in needs}
-        following = {f"next_{name}": name for name in successors}
-        by_name |= {key: replace(by_name[name], name=key) for key, name in following.items()}
-        if by_name and (unused := [name for name in data.derive if name not in by_name]):
-            raise ProblemError(
-                f"{place}.derive: the model does not use {quoted(unused[0])}; remove it, or "
-                f"rename it to one of {listed(by_name)}"
-            )
-        with worded():
-            where = parse(data.where, f"{place}.where") if data.where else None
-            derive = {
-                name: parse(text, f"{place}.derive.{name}") for name, text in data.derive.items()
-            }
-        return cls(data, by_name, following, where, derive)
-
-    @property
-    def declared(self) -> dict[str, tuple[str, ...]]:
-        plain = (need for need in self.needs.values() if need.name not in self.derive)
-        return {need.name: need.names for need in plain if need.names}
-
-    @property
-    def read(self) -> frozenset[str]:
-        """The names that `Data` itself mentions."""
-        expressions = filter(None, [self.where, *self.derive.values()])
-        named = frozenset(filter(None, [self.data.episode, self.data.repeats]))
-        return named.union(*(expression.names for expression in expressions))
-
-    def request(self) -> Request:
-        present = {name.removeprefix("next_") for name in self.read} if self.successors else set()
-        return Request(self.read | present | (self.needs.keys() - self.derive.keys()))
+def _series(query: Query, request: Request, sources: Sources) -> Iterator[tuple[list[str], Cells]]:
+    """Each table whose rows may follow each other, with the digests of its files."""
+    tables = _tables(query.data, request, sources, query.place)
+    if query.data.time and len(query.data.dataset_ids) > 1:
+        digests, files = zip(*tables, strict=True)
+        yield list(digests), JoinedCells(files, request, query.place)
+    else:
+        yield from (([digest], cells) for digest, cells in tables)
 
 
 def _tables(
@@ -191,145 +151,30 @@ def _tables(
         yield inline_digest(data.columns), cells
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """What one file gives."""
+def _joined(parts: list[Rows], digests: list[str], query: Query) -> Selection:
+    starts, first = np.cumsum([0] + [part.size for part in parts]), parts[0]
+    origins = [(part.row_place, part.rows, part.times) for part in parts]
 
-    columns: Columns
-    repeats: Indices | None
-    episodes: Indices | None
-    filter_reads: frozenset[str]
-    rows: Indices
-    layout: Table
-    place: str
-
-    @property
-    def size(self) -> int:
-        return int(self.rows.size)
-
-
-class _Part:
-    def __init__(self, query: _Query, formulas: Formulas) -> None:
-        self.query, self.formulas, self.cells = query, formulas, formulas.cells
-        self.paired = self._paired_names()
-
-    def select(self, ended: Ended | None) -> _Rows:
-        query, table = self.query, self.cells.table
-        rows = np.arange(table.size, dtype=np.int32)
-        following = self._following(rows) if self.paired else rows
-        if self.paired:
-            rows, self.formulas.following = rows[following >= 0], following
-        if query.where:
-            rows = rows[self.formulas.evaluate(query.where, rows) != 0]
-        if table.ends_in_total and rows.size and following[rows].max() == table.size - 1:
-            raise ProblemError(
-                f"{self.cells.row_place(table.size - 1)} looks like a total, not a sample; "
-                "remove it, or leave it out with `where`"
-            )
-        if ended and ended.reads:
-            states = {name: self._column(query.needs[name], rows) for name in ended.reads}
-            rows = rows[~ended.holds(states)]
-        repeats = None
-        if query.data.repeats:
-            count = Variable(name="repeats", min=0, max=MAX_REPEATS, integer=True)
-            repeats = self._column(Need(query.data.repeats, count), rows).astype(np.int64)
-            rows, repeats = rows[repeats > 0], repeats[repeats > 0]
-        columns = {}
-        for name, need in query.needs.items():
-            source = query.needs[self.paired.get(name, name)]
-            if not need.optional or self._has(source.name):
-                columns[name] = self._column(source, rows if source is need else following[rows])
-        episodes = self._episodes(rows) if query.data.episode else None
-        reads, layout = self._filter_reads(columns), replace(table, columns={})
-        return _Rows(columns, repeats, episodes, reads, rows, layout, self.cells.place)
-
-    def _has(self, name: str) -> bool:
-        return name in self.query.derive or self.cells.find(name) is not None
-
-    def _paired_names(self) -> dict[str, str]:
-        """The successors that must come from the next row: all of them, or none."""
-        successors = {
-            key: name
-            for key, name in self.query.successors.items()
-            if self._has(name) or not self.query.needs[name].optional
-        }
-        given = [key for key in successors if self._has(key)]
-        missing = {key: name for key, name in successors.items() if key not in given}
-        if given and missing:
-            raise ProblemError(
-                f"{self.cells.place} has {listed(given)} but no {listed(missing)}; add it, or "
-                "give no next_ columns so that consecutive rows are paired"
-            )
-        if missing and self.query.data.repeats:
-            raise ProblemError(
-                f"{self.cells.place}: `repeats` cannot count the rows of a trajectory; "
-                f"add {listed(missing)}, or remove `repeats`"
-            )
-        return missing
-
-    def _episodes(self, rows: Indices) -> Indices:
-        column = self.cells.require(self.query.data.episode or "", "which `episode` names")
-        return self.cells.groups(column, rows)
-
-    def _following(self, rows: Indices) -> Indices:
-        """The next row of each row's episode, or -1. Episodes may be interleaved."""
-        following = np.full_like(rows, -1)
-        if not self.query.data.episode:
-            following[:-1] = rows[1:]
-            return following
-        episodes = self._episodes(rows)
-        order = np.argsort(episodes, kind="stable")
-        same = episodes[order[:-1]] == episodes[order[1:]]
-        following[order[:-1][same]] = order[1:][same]
-        return following
-
-    def _column(self, need: Need, rows: Indices) -> Vector:
-        if need.name in self.query.derive:
-            values = self.formulas.evaluate(self.query.derive[need.name], rows, need.names)
-        else:
-            column = self.cells.require(need.name, "which the problem needs", derivable=True)
-            if need.names:
-                values = self.cells.positions(column, rows, need.names)
-            elif need.label and not need.variable:
-                values = self.cells.labels(column, rows)
-            else:
-                values = self.cells.numbers(column, rows)
-        check_values(need, values, lambda index: self.cells.row_place(rows[index]))
-        if need.label and need.names:
-            return np.array(need.names)[values.astype(np.intp)]
-        return np.require(values, requirements=["C", "W"])
-
-    def _filter_reads(self, columns: Columns) -> frozenset[str]:
-        if self.query.where is None:
-            return frozenset()
-        read = set(self.formulas.columns(self.query.where).values())
-
-        def sources(name: str) -> set[tuple[int | None, bool]]:
-            if name in self.paired:
-                return {(column, True) for column, _ in sources(self.paired[name])}
-            if name in self.query.derive:
-                return set(self.formulas.columns(self.query.derive[name]).values())
-            return {(self.cells.find(name), False)}
-
-        return frozenset(name for name in columns if sources(name) & read)
-
-
-def _joined(parts: list[_Rows], uses: list[DataUse], query: _Query) -> Selection:
-    starts = np.cumsum([0] + [part.size for part in parts])
-    origins = [(part.place, part.layout, part.rows) for part in parts]
+    def locate(index: int) -> tuple[int, int]:
+        which = int(np.searchsorted(starts, index, side="right")) - 1
+        return which, index - starts[which]
 
     def place(index: int) -> str:
-        which = int(np.searchsorted(starts, index, side="right")) - 1
-        name, layout, rows = origins[which]
-        return f"{name}, row {layout.row_number(rows[index - starts[which]])}"
+        which, own = locate(index)
+        row_place, rows, _ = origins[which]
+        return row_place(rows[own])
 
-    columns = parts[0].columns
-    repeats, episodes = parts[0].repeats, parts[0].episodes
+    def date(index: int) -> str:
+        which, own = locate(index)
+        times = origins[which][2]
+        return times.text(own) if times and not np.isnan(times.local[own]) else place(index)
+
+    columns, repeats, episodes = first.columns, first.repeats, first.episodes
     if len(parts) > 1:
         for part in parts:
             if odd := part.columns.keys() ^ columns.keys():
                 raise ProblemError(
-                    f"only one of {parts[0].place} and {part.place} has {listed(sorted(odd))}; "
+                    f"only one of {first.place} and {part.place} has {listed(sorted(odd))}; "
                     "give them the same columns"
                 )
         columns = {name: joined_labels([part.columns[name] for part in parts]) for name in columns}
@@ -339,14 +184,63 @@ def _joined(parts: list[_Rows], uses: list[DataUse], query: _Query) -> Selection
     for need in query.needs.values():
         if need.label:
             align_labels(columns, need, place)
-    reads = frozenset[str]().union(*(part.filter_reads for part in parts))
-    return Selection(columns, repeats, episodes, uses, reads, place)
+    dated = all(part.times for part in parts)
+    return Selection(
+        columns,
+        repeats,
+        episodes,
+        _uses(digests, np.concatenate([part.files for part in parts])),
+        frozenset[str]().union(*(part.filter_reads for part in parts)),
+        place,
+        seen={
+            name: np.concatenate([p.seen.get(name, np.full(p.size, np.nan)) for p in parts])
+            for name in query.also
+            if any(name in part.seen for part in parts)
+        },
+        date=date if dated else None,
+        date_column=first.date_column if dated else None,
+        disorder=next((part.disorder for part in parts if part.disorder), None),
+        warnings=[warning for part in parts for warning in part.warnings],
+    )
 
 
-def _distinct_episodes(parts: list[_Rows]) -> Indices:
+def _uses(digests: Sequence[str], files: Indices) -> list[DataUse]:
+    counts = np.bincount(files, minlength=len(digests)).tolist()
+    return [DataUse(dataset=id, rows_used=n) for id, n in zip(digests, counts, strict=True)]
+
+
+def _distinct_episodes(parts: list[Rows]) -> Indices:
     numbered, first = [], 0
     for part in parts:
         own = np.zeros(part.size, dtype=int) if part.episodes is None else part.episodes
         numbered.append(own + first)
         first += int(own.max(initial=0)) + 1
     return np.concatenate(numbered)
+
+
+def _split(whole: Selection, parts: list[Rows], backtest: Backtest, data: Data) -> Selection:
+    files = np.concatenate([part.files for part in parts])
+    held = held_rows(backtest, files.size, parts[0].times if data.time else None)
+    # A row that is paired with a held-out one would bring its state into the certificate.
+    owns = np.split(held, np.cumsum([part.size for part in parts])[:-1])
+    leads_in = [
+        np.zeros_like(own) if part.following is None else np.isin(part.following, part.rows[own])
+        for part, own in zip(parts, owns, strict=True)
+    ]
+    if not (kept := ~held & ~np.concatenate(leads_in)).any():
+        raise ProblemError("backtest: no row is left for the certificate; hold out fewer")
+
+    def some(chosen: Mask) -> Selection:
+        rows, date = np.flatnonzero(chosen), whole.date
+        place = whole.place
+        return replace(
+            whole,
+            columns={name: values[rows] for name, values in whole.columns.items()},
+            episodes=None if whole.episodes is None else whole.episodes[rows],
+            uses=_uses([use.dataset for use in whole.uses], files[rows]),
+            place=lambda index: place(rows[index]),
+            seen={name: values[rows] for name, values in whole.seen.items()},
+            date=(lambda index: date(rows[index])) if date else None,
+        )
+
+    return replace(some(kept), held_out=replace(some(held), warnings=[]))

@@ -35,3 +35,7 @@ def number_text(number: Any) -> str:
 def listed(values: Iterable[Any], most: int = 20, show: Callable[[Any], str] = quoted) -> str:
     shown = [show(value) for value in islice(values, most + 1)]
     return ", ".join(shown[:most] + ["…"] * (len(shown) > most))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

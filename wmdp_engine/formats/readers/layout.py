@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size, column_key
+from wmdp_engine.formats.readers.table import (
+    FIRST_CELLS,
+    ReadAs,
+    Request,
+    Table,
+    check_size,
+    column_key,
+)
 from wmdp_engine.trusted.arrays import Indices, Mask
 from wmdp_engine.trusted.errors import ProblemError
 
@@ -83,10 +91,17 @@ def collect(
 
     `left_out` are the blank rows that the batches lack, complete once they are read.
     """
-    chunks: dict[int, list[pa.Array]] = {position: [] for position in request.positions(header)}
+    batches = iter(batches)
+    first = list(islice(batches, 1))
+    dates = request.date_positions(
+        header, lambda at: first[0].column(at)[:FIRST_CELLS].to_pylist() if first else []
+    )
+    chunks: dict[int, list[pa.Array]] = {
+        at: [] for at in sorted({*request.positions(header), *dates})
+    }
     blanks, seen = [np.zeros(0, dtype=int)], 0
     last_rows: list[dict[str, str]] = []
-    for batch in batches:
+    for batch in chain(first, batches):
         check_size(seen + batch.num_rows, len(header))
         blank = _blank_rows(batch)
         blanks.append(seen + np.flatnonzero(blank))
@@ -104,6 +119,7 @@ def collect(
         read_as.model_copy(update={"blank_rows": skipped.size}),
         skipped,
         _ends_in_total([list(row.values()) for row in last_rows]),
+        dates,
     )
 
 

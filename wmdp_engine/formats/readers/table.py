@@ -1,13 +1,16 @@
 """What a reader is asked for, and what it gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from wmdp_engine.formats.dates import look_like_dates
 from wmdp_engine.formats.sources import MAX_FILE_BYTES
 from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.documents.policy import folded
@@ -16,6 +19,8 @@ from wmdp_engine.trusted.errors import TooLargeError
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
+FIRST_CELLS = 20
+MOST_DATE_COLUMNS = 4
 
 Mark = Literal[".", ","]
 
@@ -55,13 +60,29 @@ class Request:
     max_bytes: int = MAX_FILE_BYTES
     header_only: bool = False
     """The reader may skip the rows."""
+    optional: frozenset[str] = frozenset()
+    """Loaded too, where one column has the name, but with no say in the header or the sheet."""
+    dates: bool = False
+    """Whether to load the columns of dates too."""
 
     @cached_property
     def keys(self) -> frozenset[str]:
         return frozenset(map(column_key, self.names))
 
     def positions(self, header: list[str]) -> list[int]:
-        return [position for position, name in enumerate(header) if column_key(name) in self.keys]
+        keys = list(map(column_key, header))
+        optional = {key for key in map(column_key, self.optional) if keys.count(key) == 1}
+        return [position for position, key in enumerate(keys) if key in self.keys | optional]
+
+    def date_positions(
+        self, header: list[str], first_cells: Callable[[int], list[object]]
+    ) -> list[int]:
+        if not self.dates:
+            return []
+        keys = list(map(column_key, header))
+        alone = (position for position, key in enumerate(keys) if keys.count(key) == 1)
+        found = (position for position in alone if look_like_dates(first_cells(position)))
+        return list(islice(found, MOST_DATE_COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -74,6 +95,8 @@ class Table:
     skipped: Indices = field(default_factory=lambda: np.zeros(0, dtype=int))
     """Where the blank rows were, counted from 0 below the header."""
     ends_in_total: bool = False
+    dates: list[int] = field(default_factory=list)
+    """The columns that start with dates, if they were asked for."""
 
     def row_number(self, row: int) -> int:
         """As a spreadsheet shows it."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size
+from wmdp_engine.formats.readers.table import FIRST_CELLS, ReadAs, Request, Table, check_size
 from wmdp_engine.formats.sources import too_many_bytes
 from wmdp_engine.trusted.errors import ProblemError
 
@@ -26,7 +26,8 @@ def read_parquet(content: bytes, request: Request) -> Table:
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         if sum(group.total_byte_size for group in groups) > request.max_bytes:
             raise too_many_bytes("the unpacked table", request.max_bytes)
-        positions = request.positions(header)
+        dates = request.date_positions(header, lambda at: _first_cells(file, header[at]))
+        positions = sorted({*request.positions(header), *dates})
         names = [header[position] for position in positions]
         if len(set(names)) < len(names):
             raise ProblemError("two of the needed columns have the same name; rename one")
@@ -41,7 +42,21 @@ def read_parquet(content: bytes, request: Request) -> Table:
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ProblemError(f"the Parquet file is damaged ({error}); export it again") from None
     columns = {position: loaded[header[position]] for position in positions}
-    return Table(header, columns, metadata.num_rows, ReadAs(format="parquet", decimal="."))
+    return Table(
+        header, columns, metadata.num_rows, ReadAs(format="parquet", decimal="."), dates=dates
+    )
+
+
+def _first_cells(file: pyarrow.parquet.ParquetFile, name: str) -> list[object]:
+    """As text, since Python's own times are coarser than Arrow's."""
+    kind = file.schema_arrow.field(name).type
+    if pa.types.is_nested(kind) or pa.types.is_floating(kind):
+        return []
+    try:
+        first = islice(file.iter_batches(FIRST_CELLS, columns=[name], use_threads=False), 1)
+        return [cell for batch in first for cell in batch[0].cast(pa.string()).to_pylist()]
+    except (pa.ArrowException, UnicodeError):  # a column that is not needed may hold anything
+        return []
 
 
 def read_json_lines(utf8: bytes, encoding: str, request: Request) -> Table:
@@ -53,12 +68,15 @@ def read_json_lines(utf8: bytes, encoding: str, request: Request) -> Table:
     header = [key.encode(errors="replace").decode() for key in examples]
     lines = utf8.count(b"\n") + (not utf8.endswith(b"\n"))
     check_size(lines, len(header))
-    positions = request.positions(header)
+    dates = request.date_positions(header, lambda at: [examples.get(header[at])])
+    positions = sorted({*request.positions(header), *dates})
     fields = [header[position] for position in positions]
     read_as = ReadAs(format="jsonl", encoding=encoding, decimal=".")
     loaded = _uniform_lines(utf8, {field: examples.get(field) for field in fields})
     if loaded is not None and loaded.num_rows == lines:
-        return Table(header, dict(zip(positions, loaded.columns, strict=True)), lines, read_as)
+        return Table(
+            header, dict(zip(positions, loaded.columns, strict=True)), lines, read_as, dates=dates
+        )
     # Blank lines, mixed types or a fault: go line by line, which can name the place.
     cells: list[list[Any]] = [[] for _ in fields]
     skipped: list[int] = []
@@ -70,14 +88,17 @@ def read_json_lines(utf8: bytes, encoding: str, request: Request) -> Table:
             column.append(record.get(field))
     columns = dict(zip(positions, map(_column, cells), strict=True))
     read_as.blank_rows = len(skipped)
-    return Table(header, columns, lines - len(skipped), read_as, np.array(skipped, dtype=int))
+    return Table(
+        header, columns, lines - len(skipped), read_as, np.array(skipped, dtype=int), dates=dates
+    )
 
 
 def read_inline(columns: Mapping[str, Sequence[Any]], request: Request) -> Table:
     header = list(columns)
     size = len(columns[header[0]]) if header else 0
-    loaded = {i: _column(columns[header[i]]) for i in request.positions(header)}
-    return Table(header, loaded, size, ReadAs(format="inline", decimal="."))
+    dates = request.date_positions(header, lambda at: list(columns[header[at]][:FIRST_CELLS]))
+    loaded = {i: _column(columns[header[i]]) for i in sorted({*request.positions(header), *dates})}
+    return Table(header, loaded, size, ReadAs(format="inline", decimal="."), dates=dates)
 
 
 def _records(utf8: bytes) -> Iterator[dict[str, Any] | None]:

@@ -11,7 +11,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions.builder import Builder
 from wmdp_engine.trusted.expressions.program import Expression, Step
-from wmdp_engine.trusted.expressions.syntax import mistake, parse, suggest
+from wmdp_engine.trusted.expressions.syntax import CALENDAR, LOOKING_BACK, mistake, parse, suggest
 
 Names = tuple[str, ...]
 
@@ -41,7 +41,20 @@ def bind(
     `variables` gives each named variable's values, and None for a numeric one. A named variable
     is held as its position in its values, and so is the result if `result` lists names.
     """
-    parsed = parse(text, place)
+    return bind_parsed(parse(text, place), variables, constants, result)
+
+
+def bind_parsed(
+    parsed: Expression,
+    variables: Mapping[str, Names | None],
+    constants: Mapping[str, Any],
+    result: Names | None = None,
+) -> Expression:
+    for step in parsed.steps:
+        if step.op in (*LOOKING_BACK, *CALENDAR):
+            what = f"{step.op} reads a table's rows, which only `where` and `derive` can"
+            remedy = "make it a state, and give that its value in the data's `derive`"
+            raise mistake(parsed.text, parsed.place, step.at, what, remedy)
     binder = _Binder(parsed, variables, constants)
     whole = parsed.run(binder.apply)
     if result is None:
@@ -52,8 +65,8 @@ def bind(
         root = whole
     else:
         raise ProblemError(
-            f"{place}: the expression gives a number, but a named value is needed; write it in "
-            f"quotes, as in if(condition, {result[0]!r}, {result[-1]!r})"
+            f"{parsed.place}: the expression gives a number, but a named value is needed; write "
+            f"it in quotes, as in if(condition, {result[0]!r}, {result[-1]!r})"
         )
     return binder.builder.finish(root, parsed)
 

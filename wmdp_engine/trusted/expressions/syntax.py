@@ -43,6 +43,9 @@ QUOTED: /'[^']*'|"[^"]*"/
 """
 
 _OF_ONE = ("abs", "floor", "ceil", "round", "sqrt", "exp", "log", "sin", "cos", "tanh")
+# Functions of a table's rows, which only `where` and `derive` have.
+LOOKING_BACK = ("lag", "mean_before")
+CALENDAR = ("weekday", "hour", "month")
 # Each function's least and greatest number of arguments, and how it is written.
 _FUNCTIONS: dict[str, tuple[int, float, str]] = {
     **{name: (1, 1, f"{name}(x)") for name in _OF_ONE},
@@ -52,6 +55,9 @@ _FUNCTIONS: dict[str, tuple[int, float, str]] = {
     "if": (3, 3, "if(condition, then, otherwise)"),
     "mod": (2, 2, "mod(x, divisor)"),
     "position": (1, 1, "position(named variable)"),
+    "lag": (2, 2, "lag(x, rows back)"),
+    "mean_before": (2, 3, "mean_before(x, count) or mean_before(x, count, stride)"),
+    **{name: (1, 1, f"{name}(column of dates)") for name in CALENDAR},
 }
 
 
