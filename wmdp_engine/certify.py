@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wmdp_engine.choosing.learn import learn
+from wmdp_engine.comparing.backtest import backtest_of
 from wmdp_engine.comparing.baseline import baseline_assumptions, require_baseline, require_earlier
 from wmdp_engine.comparing.improvement import improvement_of, in_words
 from wmdp_engine.decisions import DecisionTable
@@ -111,6 +112,13 @@ def certify(
         *inputs.warnings,
         *solved.warnings,
     ]
+    if problem.backtest:
+        report("replaying the held-out rows", 0.28)
+        held_out = inputs.selections[DATA].held_out
+        assert held_out is not None
+        certificate.backtest, series, warnings = backtest_of(case, claims, held_out)
+        certificate.warnings += warnings
+        files |= series
 
     def again(problem: Problem, tables: Tables) -> Stated:
         if outcome and outcome.choice and outcome.choice.multipliers.any():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wmdp_engine.choosing import limits
 from wmdp_engine.choosing.plant_sizes import RUNGS, dimensions, options
 from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.comparing.backtest import require_replayable
 from wmdp_engine.comparing.baseline import about_baseline
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.criteria import Probability
@@ -48,6 +49,7 @@ def preflight(problem: Problem) -> Size:
     """Raises a ProblemError for what is wrong with the request itself."""
     problem = problem.at()
     require_measures(problem)
+    require_replayable(problem)
     model = problem.model
     if isinstance(model, Finite):
         return _finite(problem, model)

@@ -21,16 +21,21 @@ from service.web.numbers import (
     at_least,
     at_most,
     band_digits,
+    held_out,
+    improved,
     label,
     limit,
+    saved,
 )
 from service.web.views import has_input
 from wmdp_engine.formats.export import is_timed
 from wmdp_engine.trusted.documents.certificate import (
     Certificate,
     FittedParameter,
+    Improvement,
     Limits,
     Measured,
+    Replay,
     SampleSize,
     Value,
 )
@@ -108,6 +113,10 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
     )
     if certificate.learned_value:
         yield "learned policy", _band(certificate.learned_value)
+    if improvement := certificate.improvement:
+        yield "improvement", f"{improved(improvement)}: {_band(improvement)}"
+    if certificate.backtest:
+        yield "backtest", "\n".join(_backtest_lines(certificate.backtest, certificate.loss_unit))
     for measure in certificate.measures:
         kept = f"; limit {limit(measure)}: {measure.limit}" if measure.limit else ""
         yield "measure", f"{measure.name}: {_band(measure)}{kept}"
@@ -122,13 +131,31 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
         yield "policy", "\n".join(policy_lines(policy))
     if certificate.sample_size:
         yield from advice_facts(certificate.sample_size, certificate.limits)
+    for noise, points in groupby(certificate.tolerance, lambda point: point.noise):
+        bounds = [f"{at_most(each.loss_bound)} at {label(each.drift)}" for each in points]
+        yield "tolerance", f"with a drift of {noise}, the bound would be about {', '.join(bounds)}"
     for doubt in certificate.assumptions:
         if doubt.status == "doubted":
             yield "doubt", f"{doubt.name}: {doubt.detail} {doubt.remedy or ''}"
+            if doubt.patch:
+                yield "patch", json.dumps(doubt.patch, ensure_ascii=False)
     if declared := [entry.name for entry in certificate.assumptions if entry.status == "declared"]:
         yield "assumed", ", ".join(declared)
     for warning in certificate.warnings:
         yield "warning", warning
+
+
+def _backtest_lines(backtest: Replay, unit: str) -> Iterator[str]:
+    def beside(mean: float, baseline: float | None) -> str:
+        return about(mean) + ("" if baseline is None else f", against {about(baseline)}")
+
+    each = "share of the runs" if unit == "probability" else "mean for one step"
+    yield held_out(backtest)
+    yield f"{each}: {beside(backtest.mean, backtest.baseline_mean)}"
+    if backtest.saving is not None:
+        yield saved(backtest)
+    for name, mean in backtest.measures.items():
+        yield f"{name}: {beside(mean, backtest.baseline_measures.get(name))}"
 
 
 def advice_facts(advice: SampleSize, limits: Limits | None = None) -> Facts:
@@ -213,7 +240,7 @@ def _span(axis: dict[str, Any], first: int, last: int) -> str:
     return f"{axis['name']} {' to '.join(ends)}"
 
 
-def _band(value: Value | FittedParameter | Measured) -> str:
+def _band(value: Value | FittedParameter | Measured | Improvement) -> str:
     digits = band_digits(value.lower, value.upper)
     ends = f"{at_least(value.lower, digits)} and {at_most(value.upper, digits)}"
     return f"{about(value.estimate, digits)}, truly between {ends}"

@@ -4,7 +4,13 @@ import math
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
-from wmdp_engine.trusted.documents.certificate import Limits, Measured, SampleSize
+from wmdp_engine.trusted.documents.certificate import (
+    Improvement,
+    Limits,
+    Measured,
+    Replay,
+    SampleSize,
+)
 
 
 def about(number: float, digits: int = 4) -> str:
@@ -55,6 +61,40 @@ def advised(advice: SampleSize, limits: Limits | None) -> str:
     if limits and limits.status != "met":
         return "a proof of the limits"
     return f"a bound of {about(advice.target_loss, 3)}"
+
+
+def improved(improvement: Improvement) -> str:
+    lower, upper = improvement.lower, improvement.upper
+    if lower == upper == 0:
+        return "acts as the baseline does"
+    if lower > 0:
+        return f"saves at least {at_least(lower)} on the baseline"
+    if upper < 0:
+        return f"is worse than the baseline by at least {at_least(-upper)}"
+    return "is not shown to beat the baseline, nor to be worse"
+
+
+def held_out(backtest: Replay) -> str:
+    rows = f"{backtest.rows:,} held-out row{'s' * (backtest.rows != 1)}"
+    return f"{rows}, {backtest.first} to {backtest.last}" if backtest.first else rows
+
+
+def saved(backtest: Replay) -> str:
+    """For a backtest with a baseline."""
+    assert backtest.saving is not None
+    if not backtest.saving:
+        return "no different from the baseline"
+    size, notes = abs(backtest.saving), []
+    if backtest.baseline_mean:
+        notes.append(f"{about(100 * size / abs(backtest.baseline_mean), 2)}%")
+    if backtest.standard_error is not None:
+        notes.append(f"standard error {about(backtest.standard_error, 2)}")
+    words = f"{about(size, 3)} {'better' if backtest.saving > 0 else 'worse'} than the baseline"
+    words += f" ({', '.join(notes)})" if notes else ""
+    if backtest.share_better is None:
+        return words
+    better, worse = backtest.share_better, backtest.share_worse
+    return f"{words}; better in {better:.0%} of the rows, and worse in {worse:.0%}"
 
 
 def _rounded(number: float, digits: int, rounding: str) -> str:

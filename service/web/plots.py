@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
@@ -135,6 +136,43 @@ def sample_size_plot(advice: SampleSize, loss_bound: float) -> Plot:
         axes.xaxis.set_minor_formatter(NullFormatter())
         _legend(axes)
     return plot
+
+
+def backtest_plots(paid: Array, seconds: Array | None, quantity: str, maximise: bool) -> list[Plot]:
+    """`paid` has a row for the certified policy and, if there is one, for the baseline."""
+    rows = np.unique(np.linspace(0, paid.shape[1] - 1, _MOST_STEPS).round().astype(int))
+    totals, times = paid.cumsum(axis=1)[:, rows], rows + 1
+    # Episodes may each go over the same dates.
+    if dated := seconds is not None and (np.diff(seconds) >= 0).all() and np.ptp(seconds) > 0:
+        times = np.asarray(seconds)[rows].astype("datetime64[s]")
+
+    def mark_times(axes: Axes) -> None:
+        if dated:
+            locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_locator(locator)
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            axes.set_xlabel("held-out row")
+
+    plots = [Plot(f"Cumulative {quantity} on the held-out rows")]
+    marker = "o" if rows.size == 1 else ""
+    with _drawing(plots[0]) as axes:
+        axes.plot(times, totals[0], color=_INK, lw=1.8, marker=marker, label="this policy")
+        if len(totals) > 1:
+            axes.plot(times, totals[1], color=_ACCENT, ls="--", marker=marker, label="baseline")
+        mark_times(axes)
+        _legend(axes)
+    if len(totals) > 1:
+        caption = "A steady rise is better evidence than a few leaps."
+        plots.append(Plot("Cumulative saving on the baseline", caption))
+        saving = (totals[0] - totals[1]) * (1 if maximise else -1)
+        with _drawing(plots[1]) as axes:
+            axes.fill_between(times, saving, color=_BAND, lw=0)
+            axes.plot(times, saving, color=_INK, lw=1.5, marker=marker)
+            axes.axhline(0, color=_GREY, lw=0.8)
+            mark_times(axes)
+    return plots
 
 
 def _steps(title: str, cut: View, heights: Array, action: Scale | None = None) -> Plot:

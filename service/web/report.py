@@ -10,13 +10,19 @@ from service.web.numbers import label
 from service.web.rendering import render
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.aims import aim_of
-from wmdp_engine.trusted.documents.archive import COLUMNS, PROBLEM
+from wmdp_engine.trusted.documents.archive import (
+    BACKTEST_PAID,
+    BACKTEST_TIMES,
+    COLUMNS,
+    PROBLEM,
+    from_npy,
+)
 from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.documents.parts import ActionVariable
 from wmdp_engine.trusted.documents.samples import TABLE
 
-FILES = (PROBLEM, COLUMNS, *DecisionTable.FILES)
+FILES = (PROBLEM, COLUMNS, BACKTEST_PAID, BACKTEST_TIMES, *DecisionTable.FILES)
 
 _MOST_LISTED_CELLS = 32
 _STATUS_ORDER = ("doubted", "declared", "proved")
@@ -36,6 +42,16 @@ def report(certificate: Certificate, files: Mapping[str, bytes], history: Histor
     advice, curve = certificate.sample_size, None
     if advice and advice.curve:
         curve = plots.sample_size_plot(advice, certificate.loss_bound)
+    replayed = []
+    if BACKTEST_PAID in files:
+        seconds = from_npy(files[BACKTEST_TIMES]) if BACKTEST_TIMES in files else None
+        chance = goal.type == "probability"
+        replayed = plots.backtest_plots(
+            from_npy(files[BACKTEST_PAID]),
+            seconds,
+            "count of runs" if chance else payoff,
+            not goal.minimize if chance else payoff == "reward",
+        )
     return render(
         "report.html",
         c=certificate,
@@ -54,6 +70,8 @@ def report(certificate: Certificate, files: Mapping[str, bytes], history: Histor
         else [],
         value_plots=plots.value_plots(table, worst, quantity),
         curve=curve,
+        payoff=payoff,
+        backtest_plots=replayed,
         rows=_rows(table, _final_states(problem)),
     )
 

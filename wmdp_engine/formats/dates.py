@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +29,8 @@ _PARTS = (
     r"^(?P<day>.*?)(?:(?:T|,?\s+(?:at\s+)?)(?P<clock>\d\d?(?::\d\d|\s?[AaPp]\.?[Mm]\.?))"
     r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?(?P<zone>.*))?$"
 )
-_WEEKDAY = rf"(?:(?:{'|'.join(chain(*parser.parserinfo.WEEKDAYS))})\.?,? )?"
-_MONTH = rf"(?:{'|'.join(chain(*parser.parserinfo.MONTHS))})\.?"
-_ORDINAL, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d\d)"
+_WEEKDAY = r"(?:[a-z]{3,9}\.?,? )?"
+_MONTH, _ORDINAL, _YEAR = r"[a-z]{3,9}\.?", r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d\d)"
 _YEAR_LAST = re.compile(rf"{_WEEKDAY}(\d\d?)([./-]) ?(\d\d?)\2 ?{_YEAR}", re.I)
 _YEAR_FIRST = re.compile(rf"{_WEEKDAY}\d{{4}}([./-])(?:\d\d?|{_MONTH})\1\d\d?|[12]\d{{7}}", re.I)
 _NAMED_MONTH = re.compile(

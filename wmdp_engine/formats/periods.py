@@ -221,13 +221,13 @@ class _Summing:
         whole = [each for each in early if self._decides_whole_periods(each)]
         kept, rows = np.ones(calendar.size, dtype=bool), calendar.rows
         for clause in early:
-            rows = rows[self.formulas.evaluate(clause, rows) != 0]
+            passes = self.formulas.evaluate(clause, rows) != 0
             if clause in whole:
-                fails = self.formulas.values(clause).numbers[calendar.rows] == 0
-                left_out = calendar.count(calendar.rows, fails) > 0
+                left_out = calendar.count(rows[~passes]) > 0
                 kept &= ~left_out
                 if clause not in of_time:
                     self._say_left_out(clause, left_out)
+            rows = rows[passes]
         self._check_picked(rows)
         picked = calendar.rows
         for clause in (each for each in early if each not in whole):
@@ -345,7 +345,7 @@ class _Summing:
             )
             inner = np.delete(counts, outer)
             spans = np.delete(high - low, outer)
-            if inner.size > 2 and np.median(spans) > 0 and (inner == np.median(inner)).mean() > 0.9:
+            if inner.size and np.median(spans) > 0 and (inner == np.median(inner)).mean() > 0.9:
                 partial[outer] = kept[outer] & (counts[outer] < np.median(inner))
         if partial.any():
             starts = listed(np.flatnonzero(partial), 4, calendar.times.text)

@@ -16,6 +16,7 @@ PROBLEM, RECIPE, POLICY = "problem.json", "recipe.json", "policy.json"
 COLUMNS = "columns/index.json"
 WITNESS, DECISIONS = "witness/", "decisions/"
 PRICING = "pricing.json"
+BACKTEST_PAID, BACKTEST_TIMES = "backtest/paid.npy", "backtest/times.npy"
 
 
 class Exhibit(NamedTuple):

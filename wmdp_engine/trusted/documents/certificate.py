@@ -136,7 +136,10 @@ class Limits(Answer):
 
 
 class Improvement(Answer):
-    """What the certified policy saves on the baseline. It is positive where that is better."""
+    """What the certified policy saves on the baseline. It is positive where that is better.
+
+    The interval holds at every start state or, with `start_weights`, for their mean.
+    """
 
     estimate: float
     lower: float
@@ -144,12 +147,26 @@ class Improvement(Answer):
 
 
 class Replay(Answer):
-    """Means for one step on the held-out rows, in the user's sign. They are estimates."""
+    """Means for one step on the held-out rows, in the user's sign. They are estimates.
+
+    Under the probability criterion, they are shares of the runs that the rows hold.
+    """
 
     rows: int
     mean: float
     baseline_mean: float | None = None
     measures: dict[str, float] = {}
+    baseline_measures: dict[str, float] = {}
+    saving: float | None = None
+    """The difference of the two means. It is positive where the certified policy did better."""
+    standard_error: float | None = None
+    """Of `saving`, allowing for neighbouring rows that go together. Null on very few rows."""
+    share_better: float | None = None
+    share_worse: float | None = None
+    """The shares of the rows in which the certified policy did better, and worse."""
+    first: str | None = None
+    last: str | None = None
+    """The dates or times of the first and the last row, if the data have them."""
 
 
 class Tolerance(Answer):
