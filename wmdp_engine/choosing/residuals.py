@@ -1,20 +1,22 @@
 """Testing what a regression leaves over against what was declared of its noise.
 
 Each test gives a finding, or None. Where the declarations hold it finds something with probability
-at most its `level`, in closed loop too.
+at most its `level`, in closed loop too; `changed` does so in large samples.
 """
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.choosing.changes import Change, find_changed_parameter, without_fit
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.parts import Tail, Variable
 from wmdp_engine.trusted.documents.recipe import Budget, Recipe
-from wmdp_engine.trusted.documents.samples import Samples
+from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import bind
+from wmdp_engine.trusted.expressions import Interval, bind, enclose
 from wmdp_engine.trusted.models.dynamics.regression import Equation, Fit, fit_equation
 from wmdp_engine.trusted.noise.known import KnownLaw
 
@@ -46,6 +48,28 @@ class Residuals:
     fit: Fit
     samples: Samples
     recipe: Recipe
+
+    @cached_property
+    def values(self) -> Vector:
+        """In the noise's unit, and by plain least squares: the ridge's pull follows the state."""
+        middle = np.add(*self.fit.residuals) / 2
+        left = without_fit(middle, self._features)
+        # What is left of an exact fit is rounding, which may follow any pattern.
+        rounding = 1e-11 * np.abs(self.samples.columns[NEXT + self.fit.equation.state]).max()
+        return left * (np.abs(left).max() > rounding) / self.fit.equation.gain
+
+    def changed(self, level: float, rows: Indices | slice = slice(None)) -> Change | None:
+        """Whether a stretch of these rows asks for another value of an unknown."""
+        features = self._features[:, rows]
+        left = without_fit(self.values[rows] * self.fit.equation.gain, features)
+        return find_changed_parameter(left, features, level)
+
+    @cached_property
+    def _features(self) -> Vector:
+        env = {name: Interval.point(column) for name, column in self.samples.columns.items()}
+        features, rows = self.fit.equation.features, self.samples.rows
+        columns = [np.broadcast_to(enclose(each, env).hi, rows) for each in features]
+        return np.reshape(columns, (len(features), rows))
 
     def beyond_tail(self, tail: Tail, level: float) -> str | None:
         equation, n = self.fit.equation, self.samples.total

@@ -19,6 +19,7 @@ from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.staged import model_varies
+from wmdp_engine.trusted.noise.idle import idle_noise
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.rounding import Side
 
@@ -122,7 +123,12 @@ def _has_input(problem: Problem) -> bool:
 
 
 def ignored_payoff(problem: Problem, tables: Tables) -> Iterator[str]:
-    """Of the problem as it was stated."""
+    """What the problem, as it was stated, declares to no effect on what is paid."""
+    for name in idle_noise(problem.at()):
+        yield (
+            f"no expression reads the noise '{name}', so it was left out; use it in `next` or the "
+            "cost, or remove it"
+        )
     if not isinstance(problem.criterion.meaning, Probability):
         return
     fields = "cost", "reward", "costs", "rewards"
