@@ -1,12 +1,16 @@
 """`wmdp certify`."""
 
+import json
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from service.cli.files import check_policy_path, write_policy
+from service.cli.mending import MOST_ROUNDS, changes, next_patch
 from service.cli.options import NOT_CERTIFIED, AsJson, connect
 from wmdp_engine.trusted.errors import ProblemError
 
@@ -15,7 +19,8 @@ if TYPE_CHECKING:
     from wmdp_engine.trusted.documents.policy import Policy
     from wmdp_engine.trusted.documents.request import Problem
 
-    Outcome = tuple[Certificate, Policy] | SampleSize
+    Certified = tuple[Certificate, Policy]
+    Outcome = Certified | SampleSize
 
 ProblemFile = Annotated[
     Path, typer.Argument(metavar="PROBLEM", help="A JSON or YAML file.", show_default=False)
@@ -36,6 +41,14 @@ def certify(
     save_policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the policy as .json, .csv or .h.")
     ] = None,
+    mend: Annotated[
+        bool,
+        typer.Option(
+            "--mend",
+            help="Apply the patches of any doubts, print them, and certify again. "
+            "The file is not changed.",
+        ),
+    ] = False,
 ) -> None:
     """Find a policy and bound its loss, here or on a server.
 
@@ -47,8 +60,9 @@ def certify(
     problem = load_problem(path)
     if save_policy:
         _check_destination(save_policy, path, problem)
-    with display.progress_bar() as progress:
-        outcome = _remote(path, server, progress) if server else _local(path, problem, progress)
+    outcome = _outcome(path, problem, server)
+    if mend and isinstance(outcome, tuple):
+        outcome = _mended(path, server, outcome, as_json)
     if not isinstance(outcome, tuple):
         if as_json:
             display.print_json(outcome)
@@ -77,6 +91,64 @@ def _check_destination(destination: Path, path: Path, problem: "Problem") -> Non
         raise ProblemError(f"{destination} is one of the problem's files; choose another name")
 
 
+def _outcome(
+    path: Path, problem: "Problem", server: str | None, mended: dict[str, Any] | None = None
+) -> "Outcome":
+    from service.cli import display
+
+    with display.progress_bar() as progress:
+        if not server:
+            return _local(path, problem, progress)
+        return _remote(_anchored(mended, problem, path) if mended else path, server, progress)
+
+
+def _mended(path: Path, server: str | None, outcome: "Certified", as_json: bool) -> "Certified":
+    """With `as_json`, the story goes to standard error."""
+    from service.cli import display
+    from wmdp_engine.formats.problem_file import load_document
+    from wmdp_engine.parsing import parse_problem
+    from wmdp_engine.patches import merged
+
+    def tell(*facts: tuple[str, str]) -> None:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            display.print_facts(facts)
+
+    document = load_document(path)
+    for _ in range(MOST_ROUNDS):
+        if (step := next_patch(outcome[0])) is None:
+            break
+        patch, names = step
+        patched = merged(document, patch)
+        doubts = [(each.name, each.detail) for each in outcome[0].assumptions if each.name in names]
+        tell(
+            *(("mending", f"{name}: {detail}") for name, detail in doubts),
+            ("changes", "\n".join(changes(document, patched))),
+        )
+        # On one line, so that it can be copied.
+        typer.echo(f"patch    {json.dumps(patch)}\n", err=as_json)
+        try:
+            again = _outcome(path, parse_problem(patched), server, patched)
+        except ProblemError as error:
+            tell(("undone", f"the patched problem was refused: {error.detail}"))
+            break
+        assert isinstance(again, tuple)
+        document, outcome = patched, again
+    return outcome
+
+
+def _anchored(document: dict[str, Any], problem: "Problem", path: Path) -> dict[str, Any]:
+    """With its files named from here, and not from the problem's folder."""
+    from wmdp_engine.patches import merged
+
+    for place, data in problem.data().items():
+        if data.file:
+            patch: dict[str, Any] = {"file": str(path.parent / data.file)}
+            for field in reversed(place):
+                patch = {field: patch}
+            document = merged(document, patch)
+    return document
+
+
 def _local(path: Path, problem: "Problem", progress: Callable[[str, float], None]) -> "Outcome":
     from wmdp_engine.certify import certify
     from wmdp_engine.formats.sources import LocalSources
@@ -90,10 +162,12 @@ def _local(path: Path, problem: "Problem", progress: Callable[[str, float], None
     return result.certificate, policy
 
 
-def _remote(path: Path, server: str, progress: Callable[[str, float], None]) -> "Outcome":
+def _remote(
+    problem: Path | dict[str, Any], server: str, progress: Callable[[str, float], None]
+) -> "Outcome":
     with connect(server) as client:
         progress("uploading", 0)
-        job = client.submit(path)
+        job = client.submit(problem)
         try:
             job = client.succeeded(client.wait(job.id, progress))
         except KeyboardInterrupt:

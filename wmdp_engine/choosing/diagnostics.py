@@ -189,7 +189,7 @@ def _score(series: Series, aspect: Aspect) -> Score:
 def _enough(rows: Indices) -> Indices:
     if rows.size <= _ENOUGH_ROWS:
         return rows
-    return rows[np.arange(rows.size) // _STRETCH % -(-rows.size // _ENOUGH_ROWS) == 0]
+    return np.asarray(rows[np.arange(rows.size) // _STRETCH % -(-rows.size // _ENOUGH_ROWS) == 0])
 
 
 def _patterns(state: State, values: Vector) -> Iterator[tuple[float, Vector]]:

@@ -37,7 +37,9 @@ def known_law(
         )
 
 
-def fitted_noise(noise: NoiseVariable, residuals: Residuals, level: float, mending: Mending) -> Iterator[Assumption]:
+def fitted_noise(
+    noise: NoiseVariable, residuals: Residuals, level: float, mending: Mending
+) -> Iterator[Assumption]:
     equation = residuals.fit.equation
     if noise.tail:
         yield tested(

@@ -102,7 +102,11 @@ def _outcomes(model: Transitions, data: Selection) -> dict[str, Outcome]:
 
 
 def _lipschitz(
-    model: Transitions, constants: Lipschitz, built: Abstraction, data: Selection, false_alarms: float
+    model: Transitions,
+    constants: Lipschitz,
+    built: Abstraction,
+    data: Selection,
+    false_alarms: float,
 ) -> Iterator[Assumption]:
     samples, axes = Samples(data.columns, data.repeats), built.grid.axes
     # Where some axis is continuous, the others are held fixed; else every ordered axis varies.

@@ -94,7 +94,10 @@ class Mending:
     def next_lag(self, name: str) -> Lagged:
         chain = [name, *self.lags_of(name)]
         suffix = f"lag{len(chain)}"
-        lagged, unknown = self._unused(f"{name}_{suffix}"), self._unused(f"{name}_carry{len(chain)}")
+        lagged, unknown = (
+            self._unused(f"{name}_{suffix}"),
+            self._unused(f"{name}_carry{len(chain)}"),
+        )
         last, factor = name_in_formula(chain[-1]), name_in_formula(unknown)
         derive = f"lag({self._column(name)}, {len(chain)})"
         term = f"{factor} * ({last} - {name_in_formula(lagged)})"
@@ -114,7 +117,8 @@ class Mending:
         ):
             return None
         states, unknowns = list(map(_written, model.state)), list(map(_written, model.unknowns))
-        equations, derive, starts = {}, {}, [dict(start) for start in problem.start or ()]
+        equations, derive = dict[str, str](), dict[str, str]()
+        starts = [dict(start) for start in problem.start or ()]
         for state in (state for state in model.state if state.name in names):
             lag = self.next_lag(state.name)
             states.append(_copy_of(state, lag.name))

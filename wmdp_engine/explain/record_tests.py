@@ -101,7 +101,9 @@ def uncapped(
         # Other piles would be other limits, which only the user's own column can tell.
         if pile.alone and np.isfinite(noise.span[1]):
             patch = mending.censored_at(noise, pile.value)
-    yield tested(name, claim, finding, f"{remedy} If it cannot exceed {cap}, end its range there.", patch)
+    yield tested(
+        name, claim, finding, f"{remedy} If it cannot exceed {cap}, end its range there.", patch
+    )
 
 
 def _recurs(column: Vector) -> bool:

@@ -156,7 +156,7 @@ class Remedies:
             )
         return (
             f"{opening} Add a state '{lag.name}' with the range of '{state}', \"{lag.follows}\" as "
-            f"its `next`, and \"{lag.derive}\" as its `derive`. Then add {lag.term} to the next "
+            f'its `next`, and "{lag.derive}" as its `derive`. Then add {lag.term} to the next '
             f"'{state}', with an unknown '{lag.unknown}' from -1 to 1."
         )
 
@@ -172,16 +172,18 @@ class Remedies:
         """What would explain the finding, which is tighter than allowing for it."""
         noise = examined.noise
         if isinstance(found, Echo) or found.subset.kind in ("after", "run"):
-            yield self._carry_over(examined, found.lag if isinstance(found, Echo) else found.subset.lag)
+            yield self._carry_over(
+                examined, found.lag if isinstance(found, Echo) else found.subset.lag
+            )
         elif state := found.subset.state:
             if state in self._moved:
-                yield f"An action moves '{state}'; if its column was read after the noise, `lag` it."
+                yield f"If the column of '{state}' was read after the noise, take its `lag`."
             if noise.names:
                 yield f"A discrete state that sorts '{state}' into a few classes can be `given`."
             elif isinstance(found, Contrast) and found.aspect == "spread":
                 yield f"Scaling '{noise.name}' by a function of '{state}' would explain this."
             else:
-                yield f"Correcting the equations for how '{noise.name}' follows '{state}' would explain this."
+                yield f"A term in '{state}' that takes this out of '{noise.name}' would explain it."
         elif start := self._lasting(examined):
             yield _keep_later(self.data, start)
         else:
