@@ -9,16 +9,19 @@ assign to it. So a copy is found by chance with probability at most `level`, in 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, xlogy
 
-from wmdp_engine.choosing.bets import Series, classes_of, numbered
-from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.choosing.bets import numbered
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 
 _BLOCKS = (1, 2, 4, 16)
+# A second pile only withholds a patch, so less evidence will do.
+_SUSPICION = 0.02
+_MOST_PEAKS = 100
 _SHORTEST_COPY = 8
 _CANDIDATES = 4
 _MOST_WINDOWS = 2**17
@@ -48,40 +51,48 @@ def find_pile(values: Vector, repeats: Indices, level: float) -> Pile | None:
         return None
     distinct, places = np.unique(values, return_inverse=True)
     counts = np.bincount(places, repeats)[::-1]
-    blocks = [size for size in _BLOCKS if 2 * size < counts.size]
-    if not blocks:
+    if not _piled(counts, level):
         return None
+    peaks = 1 + np.flatnonzero(counts[1:-1] - counts[2:] > 3 * np.sqrt(counts[1:-1] + counts[2:]))
+    alone = not any(
+        _piled(counts[at:], _SUSPICION)
+        or (at > 1 and counts[at] > 2 * counts[[at - 1, at + 1]].max())
+        for at in peaks[:_MOST_PEAKS]
+    )
+    return Pile(float(distinct[-1]), int(counts[0]), float(distinct[-2]), int(counts[1]), alone)
+
+
+def find_copy(
+    drawn: Sequence[Vector], known: Sequence[Vector], censored: Mask | None, level: float
+) -> Copy | None:
+    """A stretch that repeats an earlier one beyond all chance. The `known` columns make classes."""
+    if (count := drawn[0].size) < 2 * _SHORTEST_COPY:
+        return None
+    rows, classes = _fingerprints([*known, *drawn], count), _fingerprints(known, count)
+    hurdle = math.log(count**2 / (2 * level))
+    for source, start in _equal_windows(rows):
+        copy = _extended(rows, source, start)
+        own = np.arange(copy.source, copy.source + copy.length)
+        if censored is not None:
+            own = own[~censored[own] & ~censored[own + start - source]]
+        # Long runs of one value are persistence, and no sign of a copy.
+        changing = own[rows[own] != rows[own - 1]]
+        if min(_surprise(rows[at], classes[at]) for at in (own, changing)) > hurdle:
+            return copy
+    return None
+
+
+def _piled(counts: Vector, level: float) -> bool:
+    """The counts run from the largest value down."""
+    if not (blocks := [size for size in _BLOCKS if 2 * size < counts.size]):
+        return False
     risk = level / (2 * len(blocks))
     # Under log-concavity the last ratio is the least, so it is at most the mean of those below.
     inverse = max(
         _least_ratio(counts[1 + k : 1 + 2 * k].sum(), counts[1 : 1 + k].sum(), risk) ** (1 / k)
         for k in blocks
     )
-    if _least_ratio(counts[0], counts[1], level / 2) * min(inverse, 1) <= 1:
-        return None
-    neighbours = np.maximum(np.append(0, counts[1:-2]), counts[2:])
-    peaks = counts[1:-1] - neighbours > 3 * np.sqrt(counts[1:-1] + neighbours)
-    peaks[0] &= counts[1] > 2 * counts[2]
-    top, below = distinct[-1], distinct[-2]
-    return Pile(float(top), int(counts[0]), float(below), int(counts[1]), not peaks.any())
-
-
-def find_copy(series: Series, level: float) -> Copy | None:
-    """A stretch that repeats an earlier one, in its classes and its values, beyond all chance."""
-    if series.size < 2 * _SHORTEST_COPY:
-        return None
-    rows = classes_of([series.groups.labels, series.values])
-    hurdle = math.log(series.size**2 / (2 * level))
-    for source, start in _equal_windows(rows):
-        copy = _extended(rows, source, start)
-        own = np.arange(copy.source, copy.source + copy.length)
-        if series.censored is not None:
-            own = own[~series.censored[own] & ~series.censored[own + start - source]]
-        # Long runs of one value are persistence, and no sign of a copy.
-        changing = own[rows[own] != rows[own - 1]]
-        if min(_surprise(rows[at], series.groups.labels[at]) for at in (own, changing)) > hurdle:
-            return copy
-    return None
+    return bool(_least_ratio(counts[0], counts[1], level / 2) * min(inverse, 1) > 1)
 
 
 def _least_ratio(first: float, second: float, risk: float) -> float:
@@ -90,12 +101,24 @@ def _least_ratio(first: float, second: float, risk: float) -> float:
     return share / max(1 - share, 1e-300)
 
 
+def _stirred(hashes: Vector) -> Vector:
+    return np.asarray((hashes ^ hashes >> np.uint64(32)) * _MIXER)
+
+
+def _fingerprints(columns: Sequence[Vector], count: int) -> Indices:
+    """Equal for equal rows. Numbering the rows would take a sort."""
+    hashes: Vector = np.zeros(count, np.uint64)
+    for column in columns:
+        hashes = _stirred(hashes + (column + 0.0).view(np.uint64))
+    return hashes.view(np.int64)
+
+
 def _equal_windows(rows: Indices) -> Iterator[tuple[int, int]]:
     """For each width in turn, the starts of the most varied windows that come twice."""
     changed = np.append(True, rows[1:] != rows[:-1])
     hashes, width, changes = rows.astype(np.uint64), 1, np.cumsum(changed)
     while 4 * width <= rows.size:
-        hashes = (hashes[:-width] ^ hashes[:-width] >> np.uint64(29)) * _MIXER + hashes[width:]
+        hashes = _stirred(hashes[:-width]) + hashes[width:]
         if (width := 2 * width) < _SHORTEST_COPY:
             continue
         starts = np.flatnonzero(changed[: hashes.size])

@@ -1,11 +1,11 @@
 """What is assumed of how the data were recorded: their order, choice, copies and caps."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 
 from wmdp_engine.choosing.artefacts import find_copy, find_pile
-from wmdp_engine.choosing.bets import Series, classes_of
 from wmdp_engine.explain.mending import Mending
 from wmdp_engine.explain.places import Places, amount
 from wmdp_engine.explain.statements import tested
@@ -22,15 +22,14 @@ _ENOUGH_TO_SEE_TIES = 2**16
 
 def in_order(data: Selection, mending: Mending) -> Iterator[Assumption]:
     if disorder := data.disorder:
-        fields = " and ".join(f"`{name}`" for name in disorder.fields)
+        fields = (f"`{name}` to {json.dumps(value)}" for name, value in disorder.fields.items())
         yield tested(
             "rows_in_order",
             "Each row comes one step after the row before it",
             disorder.finding,
-            f"Give the data its {fields}, so that rows are put in order and no gap is crossed."
-            if fields
-            else "Put the rows in the order of time, with one for each step.",
-            mending.patch(data=disorder.fields) if fields else None,
+            f"Set the data's {' and '.join(fields)}, so that rows are put in order and no gap is "
+            "crossed.",
+            mending.patch(data=disorder.fields),
         )
 
 
@@ -55,9 +54,8 @@ def distinct_rows(
     held = [column for column in known if column is not None and _recurs(column)]
     noises = model.noise if isinstance(model, Dynamics) else []
     flags = [data.columns[noise.censored] for noise in noises if noise.censored]
-    classes, censored = classes_of(held) if held else None, np.any(flags, 0) if flags else None
     finding = None
-    if copy := find_copy(Series(classes_of(drawn), classes, censored=censored), level):
+    if copy := find_copy(drawn, held, np.any(flags, axis=0) if flags else None, level):
         first, again = (Places(data).rows(at, at + copy.length) for at in (copy.source, copy.start))
         finding = f"{again} repeat {first}, value for value"
     yield tested(

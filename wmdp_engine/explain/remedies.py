@@ -171,7 +171,9 @@ class Remedies:
     def _modelling(self, examined: Examined, found: Finding) -> Iterator[str]:
         """What would explain the finding, which is tighter than allowing for it."""
         noise = examined.noise
-        if isinstance(found, Echo) or found.subset.kind in ("after", "run"):
+        if isinstance(found, Echo) and found.aspect == "spread" and not noise.names:
+            yield f"Scaling '{noise.name}' by a state that holds its recent swings may explain it."
+        elif isinstance(found, Echo) or found.subset.kind in ("after", "run"):
             yield self._carry_over(
                 examined, found.lag if isinstance(found, Echo) else found.subset.lag
             )
@@ -202,6 +204,7 @@ class Remedies:
         if any(f"{call}(" in derived for call in ("lag", "mean_before")):
             recent = f"the value {lag} rows back" if lag > 1 else "the latest values"
             return f"More weight on {recent}, in what `derive` takes from the past, may explain it."
-        use = "`given` it" if examined.noise.names else "as what it leaves unexplained"
-        earlier = f"lag({name_in_formula(name)}, {max(lag, 1)})"
-        return f"What carries over can be a state, derived as {earlier}, with the noise {use}."
+        state = f"A state that holds lag({name_in_formula(name)}, {max(lag, 1)}) may explain it"
+        if examined.noise.continuous or examined.noise.count > MOST_LEVELS:
+            return f"{state}: write '{name}' as a term in that state, and a new noise for the rest."
+        return f"{state}, if '{name}' is `given` that state."

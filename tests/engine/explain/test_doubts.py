@@ -30,7 +30,7 @@ DATES = np.datetime64("2024-01-01") + TIME
 
 @pytest.fixture
 def rng():
-    return np.random.default_rng(0)
+    return np.random.default_rng(1)
 
 
 def only_doubt(problem, name):
@@ -324,6 +324,7 @@ def test_rows_that_run_backward_are_put_in_order(rng):
 def test_a_wrong_declaration_of_a_fit_is_patched(rng, fault):
     noise = rng.uniform(-0.5, 0.5, 5000) + 0.5 * (fault == "zero_mean[w]")
     problem = fitted(heated(rng, noise))
+    noise_of(problem)["tail"] = {"subgaussian": 0.6}
     if fault == "parameter_ranges[x]":
         problem["model"]["unknowns"][1]["max"] = 0.5
     if fault == "known_law[w]":
