@@ -101,8 +101,14 @@ def find_period(series: Series, level: float) -> Contrast | None:
 
 def sharpened(series: Series, found: Contrast) -> Contrast:
     """The period's ends, each moved to the row that sets it apart best."""
-    score, count = _score(series, found.aspect), series.size
-    totals = np.append(0, np.cumsum(score.centred)) * (1 if found.higher else -1)
+    centred, count = _score(series, found.aspect).centred, series.size
+    if found.aspect == "size":
+        # Ranks close the gap between two levels, so values place the step better.
+        values = series.values.clip(*np.quantile(series.values, [0.01, 0.99]))
+        values = values - series.groups.mean(values)
+        if values[found.subset.rows].sum() * centred[found.subset.rows].sum() > 0:
+            centred = values
+    totals = np.append(0, np.cumsum(centred)) * (1 if found.higher else -1)
     first, last = found.subset.ends
 
     def apart(firsts: Indices | int, lasts: Indices | int) -> int:

@@ -41,7 +41,7 @@ def changed_plant(data: Selection, start: int | None, mending: Mending) -> tuple
 def _keep_later(data: Selection, start: int) -> str:
     places = Places(data)
     how = f", with {condition} in `where`" if (condition := places.where_since(start)) else ""
-    return f"If you know that this change will last, keep the rows {places.since(start)}{how}."
+    return f"If you know that this change will last, keep only the data {places.since(start)}{how}."
 
 
 @dataclass(frozen=True)

@@ -290,7 +290,9 @@ def test_a_fitted_gain_that_changes_is_doubted(rng):
     u, noise = rng.choice([-1, 1], 2000), rng.uniform(-1, 1, 2000)
     after = lfilter([1], [1, -0.7], np.repeat([0.8, 1.2], 1000) * u + noise)
     problem = fitted({"x": np.append(0, after[:-1]), "u": u, "next_x": after})
-    assert "'b' fits about 0.4" in only_doubt(problem, "stationary_system[x]").detail
+    detail = only_doubt(problem, "stationary_system[x]").detail
+    amount = re.search(r"rows 1 to 1000, 'b' fits about (\S+) lower", detail)[1]
+    assert float(amount) == pytest.approx(0.4, abs=0.08)
 
 
 def test_correlated_residuals_get_a_lagged_state(rng):
