@@ -38,6 +38,13 @@ def unclear_row(written: Written) -> int | None:
 
 
 def _order(written: Written, cells: Cells, column: int) -> bool | None:
+    if written.year_may_lead:
+        raise cells.fault(
+            column,
+            written.first_row(lambda *_: True) or 0,
+            "a date whose year can be told from its day",
+            "write the year with four digits or, if it does come last, set `day_first`",
+        )
     shown = shown_orders(written)
     if len(shown) == 2:
         earlier, later = sorted(shown, key=shown.__getitem__)
@@ -63,8 +70,7 @@ def _counted(numbers: Vector) -> Times:
     known = numbers[~np.isnan(numbers)]
     if low > 190000 and high < 210000 and np.isin(known % 100, range(1, 13)).all():
         months = np.nan_to_num((numbers // 100 - 1970) * 12 + numbers % 100 - 1).astype(np.int64)
-        starts = months.astype("M8[M]").astype("M8[s]").astype(np.int64)
-        seconds = np.where(np.isnan(numbers), np.nan, starts)
+        seconds = np.where(np.isnan(numbers), np.nan, dates.month_starts(months))
         return Times(seconds, seconds)
     for per_second in (1, 1000):
         if UNIX_RANGE[0] <= low / per_second and high / per_second < UNIX_RANGE[1]:

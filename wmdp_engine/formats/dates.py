@@ -9,17 +9,21 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
+from wmdp_engine.formats.text import quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.errors import ProblemError
 
 HOUR, DAY = 3600, 86400
 EXPECTED = "a date such as 2024-01-31, 31.01.2024 or Jan 31, 2024 2:30 PM"
 EPOCH = datetime(1970, 1, 1)
+LAST_SECOND = (datetime.max - EPOCH).total_seconds() - 1
 # Hours east of Greenwich. IST and others that name several zones far apart are left out.
 ZONES = {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2}
 ZONES |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EST": -5, "EDT": -4}
@@ -29,9 +33,10 @@ _PARTS = (
     r"^(?P<day>.*?)(?:(?:T|,?\s+(?:at\s+)?)(?P<clock>\d\d?(?::\d\d|\s?[AaPp]\.?[Mm]\.?))"
     r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?(?P<zone>.*))?$"
 )
-_WEEKDAY = r"(?:[a-z]{3,9}\.?,? )?"
-_MONTH, _ORDINAL, _YEAR = r"[a-z]{3,9}\.?", r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d\d)"
-_YEAR_LAST = re.compile(rf"{_WEEKDAY}(\d\d?)([./-]) ?(\d\d?)\2 ?{_YEAR}", re.I)
+_WEEKDAY = rf"(?:(?:{'|'.join(chain(*parser.parserinfo.WEEKDAYS))})\.?,? )?"
+_MONTH = rf"(?:{'|'.join(chain(*parser.parserinfo.MONTHS))})\.?"
+_ORDINAL, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d\d)"
+_YEAR_LAST = re.compile(rf"{_WEEKDAY}(\d\d?)([./-]) ?(\d\d?)\2 ?({_YEAR})", re.I)
 _YEAR_FIRST = re.compile(rf"{_WEEKDAY}\d{{4}}([./-])(?:\d\d?|{_MONTH})\1\d\d?|[12]\d{{7}}", re.I)
 _NAMED_MONTH = re.compile(
     rf"{_WEEKDAY}(?:{_ORDINAL}[ /-]?{_MONTH}|{_MONTH}[ /-]{_ORDINAL}),?[ /-]?{_YEAR}", re.I
@@ -71,6 +76,9 @@ class Written:
     """A column of text, before the order of its days and months is settled."""
 
     def __init__(self, text: pa.Array) -> None:
+        self._plain = _plain_iso(text)
+        if self._plain is not None:
+            text = pa.array([], pa.string())
         encoded = pc.utf8_trim_whitespace(pc.fill_null(text, "")).dictionary_encode()
         self._codes, self._cells = encoded.indices.to_numpy(), encoded.dictionary
         self._parts = pc.extract_regex(self._cells, _PARTS)
@@ -86,7 +94,18 @@ class Written:
             int(np.array(passing)[self._day_codes][self._codes].argmax()) if any(passing) else None
         )
 
+    @property
+    def year_may_lead(self) -> bool:
+        """Whether the last numbers of dates such as 24-01-31 change as days do."""
+        found = [each for each in self._year_last if each]
+        firsts, seconds, lasts = ({int(each[i]) for each in found} for i in (1, 3, 4))
+        return (
+            len(lasts) > max(len(firsts), len(seconds)) and max(lasts) <= 31 and max(seconds) <= 12
+        )
+
     def read(self, day_first: bool | None) -> Times:
+        if self._plain is not None:
+            return Times(self._plain, self._plain, day_first=day_first)
         days = np.array([_day(day, bool(day_first)) for day in self._days])[self._day_codes]
         clock, second, zone = (
             pc.fill_null(pc.struct_field(self._parts, name), "")
@@ -97,6 +116,7 @@ class Written:
         since_midnight, offset = read[clocks.indices.to_numpy()].T
         second = pc.utf8_lpad(pc.replace_substring(second, ",", "."), 1, "0")
         local = days + since_midnight + second.cast(pa.float64()).to_numpy()
+        local[local >= LAST_SECOND] = np.nan
         instant = local - offset
         others = np.isnan(local) & np.asarray(pc.match_substring_regex(self._cells, r"^\d{4}"))
         for index, cell in zip(
@@ -106,16 +126,31 @@ class Written:
         return Times(instant[self._codes], local[self._codes], day_first=day_first)
 
 
-def one_date(text: str, day_first: bool | None) -> Times | None:
-    """None if it is no date, or could be either of two."""
+def quoted_date(text: str, day_first: bool | None, place: str) -> Times:
+    """It takes its column's order of day and month, unless it shows another."""
     written = Written(pa.array([text]))
-    readings = [written.read(order) for order in (True, False) if day_first in (None, order)]
-    found = {each.instant[0]: each for each in readings if not np.isnan(each.instant[0])}
-    return found.popitem()[1] if len(found) == 1 else None
+    readings = {order: written.read(order) for order in (True, False)}
+    valid = {order: each for order, each in readings.items() if not np.isnan(each.instant[0])}
+    if day_first is not None and day_first in valid:
+        return valid[day_first]
+    if len({each.instant[0] for each in valid.values()}) != 1:
+        raise ProblemError(
+            f"{place}: {quoted(text)} must be {EXPECTED}, whose day can be told from its month"
+        )
+    return valid.popitem()[1]
 
 
-def has_zone(text: str, date: Times) -> bool:
-    return bool(date.instant != date.local or re.search(r"(Z|UTC|GMT|\+00:?00)$", text.strip()))
+def as_precise_as(text: str, date: Times, times: Times) -> Vector:
+    """The times to compare with a quoted date: by the wall clock, and cut to its day or month."""
+    text = text.strip()
+    if date.instant != date.local or re.search(r"(Z|UTC|GMT|\+00:?00)$", text):
+        return times.instant
+    if _WHOLE_MONTH.fullmatch(text):
+        return np.where(
+            np.isnan(times.local), np.nan, month_starts(months(np.nan_to_num(times.local)))
+        )
+    has_clock = re.search(r":|\dT\d|\d\s?[ap]\.?m", text, re.I)
+    return times.local if has_clock else times.local // DAY * DAY
 
 
 def look_like_dates(cells: list[object]) -> bool:
@@ -148,6 +183,10 @@ def calendar(function: str, local: Vector) -> Vector:
 def months(local: Vector) -> Indices:
     """Counted from January 1970."""
     return (local // DAY).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(np.int64)
+
+
+def month_starts(months: Indices) -> Vector:
+    return months.astype("M8[M]").astype("M8[s]").astype(np.int64).astype(float)
 
 
 def _day(text: str, day_first: bool) -> float:
@@ -187,6 +226,17 @@ def _clock(text: str) -> tuple[float, float]:
 
 def _offset(name: str | None, seconds: int | None) -> int:
     return ZONES[name] * HOUR if name and seconds is None else seconds or 0
+
+
+def _plain_iso(text: pa.Array) -> Vector | None:
+    """The fast way, for text in which every cell is a time with no zone, as a program writes it."""
+    try:
+        # Arrow goes through every cell before it refuses, and is slow on each bad one.
+        text[:10].cast(pa.timestamp("us"))
+        seconds = np.asarray(text.cast(pa.timestamp("us")).cast(pa.int64())) / 1e6
+    except pa.ArrowInvalid:
+        return None
+    return None if (seconds < (datetime.min - EPOCH).total_seconds()).any() else seconds
 
 
 def _rarer_iso(text: str) -> tuple[float, float]:

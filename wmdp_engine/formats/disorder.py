@@ -39,11 +39,15 @@ class DateColumn:
         found = []
         for column in cells.table.dates:
             written = Written(cells.text(column))
+            if written.year_may_lead and day_first is None:
+                continue
             shown = list(shown_orders(written)) if day_first is None else [day_first]
             guessed = len(shown) != 1 and unclear_row(written) is not None
             for order in [True, False] if guessed else shown[:1] or [False]:
                 times = written.read(order)
-                if 2 * np.isnan(times.instant).sum() < timeline.size:
+                known = times.instant[~np.isnan(times.instant)]
+                # One date on every row is that of the export.
+                if 2 * known.size > timeline.size and known.min() < known.max():
                     name = cells.table.header[column]
                     found.append(cls(name, times, timeline, _faults(times, timeline), guessed))
         return min(found, key=lambda each: sum(map(np.sum, each.faults.values())), default=None)
@@ -88,6 +92,7 @@ class DateColumn:
         ]
         if not any(said):
             return None
+        said.append(self._say("repeat", self.timeline.order, self.faults["repeat"]))
         fields: dict[str, Any] = {"time": self.name}
         if self.guessed:
             fields["day_first"] = self.times.day_first

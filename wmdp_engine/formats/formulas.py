@@ -1,16 +1,27 @@
 """`where` and `derive`: expressions whose variables are a table's columns."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wmdp_engine.formats import dates
-from wmdp_engine.formats.cells import REMEDY, respelled
+from wmdp_engine.formats.cells import respelled
 from wmdp_engine.formats.clauses import part
 from wmdp_engine.formats.date_columns import read_times
+from wmdp_engine.formats.date_comparisons import DateComparisons
 from wmdp_engine.formats.dates import Times
+from wmdp_engine.formats.operands import (
+    EQUALITIES,
+    Column,
+    Names,
+    Operand,
+    Values,
+    calendar_names,
+    looked_at,
+    moved,
+    read,
+)
 from wmdp_engine.formats.scope import Scope
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.formats.timeline import Timeline
@@ -22,41 +33,6 @@ from wmdp_engine.trusted.expressions import Expression, evaluate
 from wmdp_engine.trusted.expressions.binding import bind_parsed
 from wmdp_engine.trusted.expressions.program import Step
 from wmdp_engine.trusted.expressions.syntax import CALENDAR, LOOKING_BACK, mistake
-
-Names = tuple[str, ...]
-Fault = Callable[[int], ProblemError]
-
-EQUALITIES = {"==": np.equal, "!=": np.not_equal}
-ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-LOOKED_AT = "later rows look back at it, so correct it, or give it a value with if(x == '', …, x)"
-
-
-@dataclass(frozen=True)
-class Values:
-    """One for each row: NaN where there is none, and `fault` then says why."""
-
-    numbers: Vector
-    fault: Fault
-    names: Names | None = None
-    """If given, the numbers are positions in it."""
-    calendar: str | None = None
-    """The calendar function that gave them."""
-
-
-@dataclass(frozen=True)
-class Column:
-    """It stays unread until its use shows whether it holds numbers, words or dates."""
-
-    index: int
-    name: str
-    at: Indices | None = None
-    """The row that each row reads, or -1, if that is another."""
-    missing: Fault | None = None
-    """Why a row reads none."""
-    earlier: bool = False
-
-
-Operand = Values | Column
 
 
 @dataclass
@@ -107,7 +83,7 @@ class Formulas:
     def _as(self, operand: Operand, parsed: Expression, result: Names | None) -> Values:
         """As numbers, or as positions in a list that starts with `result`."""
         if isinstance(operand, Values) and operand.calendar and result:
-            return _calendar_names(operand, result, parsed.place)
+            return calendar_names(operand, result, parsed.place)
         if isinstance(operand, Values) and operand.names is None and result is None:
             return operand
         last = parsed.steps[-1]
@@ -143,7 +119,8 @@ class Formulas:
         rest = part(parsed, len(parsed.steps) - 1, swaps)
         if rest.steps[-1].op == "name" and operands:
             return operands[rest.steps[-1].value]
-        return self._combined(self._with_dates(rest, operands), operands, result, any_kind=True)
+        comparisons = DateComparisons(self.cells, self.query.data.time, self.times_of, self._note)
+        return self._combined(comparisons.settle(rest, operands), operands, result, any_kind=True)
 
     def _name(self, name: str, place: str, then: bool) -> Operand | None:
         if (meaning := self.scope.meaning(name, place)) is None:
@@ -158,8 +135,8 @@ class Formulas:
         if not meaning.ahead:
             return found
         refusal = ProblemError(f"{place}: a state cannot read the next row; remove next_")
-        moved = _moved(found, self.timeline.following, lambda _: refusal)
-        return replace(moved, name=name) if isinstance(moved, Column) else moved
+        ahead = moved(found, self.timeline.following, lambda _: refusal)
+        return replace(ahead, name=name) if isinstance(ahead, Column) else ahead
 
     def _call(self, parsed: Expression, step: Step, result: Names | None, then: bool) -> Operand:
         inner = part(parsed, step.args[0])
@@ -169,7 +146,7 @@ class Formulas:
                 what, remedy = f"{step.op} needs a column of dates", f"write {step.op}(date)"
                 raise mistake(parsed.text, parsed.place, step.at, what, remedy)
             local = self.times_of(column.index).local
-            found = self._read(column, dates.calendar(step.op, local), dates.EXPECTED)
+            found = read(self.cells, column, dates.calendar(step.op, local), dates.EXPECTED)
             return replace(found, calendar=step.op)
         count, stride = self.scope.window(parsed, step)
         nearest = stride - then
@@ -181,7 +158,7 @@ class Formulas:
 
         if step.op == "lag":
             whole = result if step is parsed.steps[-1] else None
-            return _moved(
+            return moved(
                 self._operand(inner, whole, False), self.timeline.back(nearest), too_early, True
             )
         values = self.values(inner)
@@ -190,66 +167,10 @@ class Formulas:
             backs = nearest + stride * np.arange(count)
             if backs[-1] > self.timeline.history[row]:
                 return too_early(row)
-            read = self.timeline.order[self.timeline.position[row] - backs]
-            return _looked_at(values.fault(read[np.abs(values.numbers[read]).argmax()]))
+            rows = self.timeline.order[self.timeline.position[row] - backs]
+            return looked_at(values.fault(rows[np.abs(values.numbers[rows]).argmax()]))
 
         return Values(self.timeline.mean_before(values.numbers, count, stride, nearest), fault)
-
-    def _with_dates(self, parsed: Expression, operands: dict[str, Operand]) -> Expression:
-        """Each comparison of a column with a date becomes an operand."""
-        comparisons = []
-        for index, step in enumerate(parsed.steps):
-            sides = {parsed.steps[arg].op: parsed.steps[arg].value for arg in step.args}
-            compares = step.op in ORDERINGS | EQUALITIES and "quoted" in sides
-            if compares and isinstance(column := operands.get(sides.get("name", "")), Column):
-                comparisons.append((index, step, column, sides["quoted"]))
-        ordered = {column.index for _, step, column, _ in comparisons if step.op in ORDERINGS}
-        swaps = {}
-        for index, step, column, word in comparisons:
-            as_date = column.index in ordered or self._means_date(column, word)
-            if step.op in ORDERINGS or (word and as_date):
-                flipped = parsed.steps[step.args[0]].op == "quoted"
-                key = f"{step.op} at {step.at + 1}"
-                found = self._against(column, step.op, word, flipped, parsed.place, ordered)
-                if found:
-                    operands[key], swaps[index] = found, Step("name", (), key, step.at)
-        return part(parsed, len(parsed.steps) - 1, swaps)
-
-    def _is_time(self, column: Column) -> bool:
-        time = self.query.data.time
-        return time is not None and self.cells.find(time) == column.index
-
-    def _means_date(self, column: Column, word: str) -> bool:
-        """Whether an equality is one of dates. Words that are spelled alike need no reading."""
-        if self._is_time(column):
-            return True
-        if not dates.look_like_dates([word]) or word in self.cells.coded(column.index).words:
-            return False
-        return dates.look_like_dates(self.cells.text(column.index)[:50].to_pylist())
-
-    def _against(
-        self, column: Column, op: str, word: str, flipped: bool, place: str, ordered: set[int]
-    ) -> Values | None:
-        times = self.times_of(column.index)
-        date = dates.one_date(word, times.day_first) or dates.one_date(word, None)
-        if date is None and op in EQUALITIES:
-            return None
-        if date is None:
-            raise ProblemError(
-                f"{place}: {quoted(word)} is ordered, so it must be {dates.EXPECTED}, in which "
-                "the day can be told from the month"
-            )
-        zoned = dates.has_zone(word, date)
-        own = times.local if self._is_time(column) and not zoned else times.instant
-        if not times.dated:
-            own = np.full_like(own, np.nan)
-        if op in EQUALITIES and ":" not in word and (self._is_time(column) or not ordered):
-            own = times.local // dates.DAY * dates.DAY
-        sides = (date.instant, own) if flipped else (own, date.instant)
-        if op in EQUALITIES and column.index not in ordered and not self._is_time(column):
-            self._note(column.name, word, bool((own == date.instant).any()))
-        truth = np.where(np.isnan(own), np.nan, (ORDERINGS | EQUALITIES)[op](*sides))
-        return self._read(column, truth, dates.EXPECTED)
 
     def _combined(
         self,
@@ -332,7 +253,7 @@ class Formulas:
 
     def _cells(self, column: Column, wordy: bool, result: Names | None, words: list[str]) -> Values:
         if not wordy and not self._holds_words(column):
-            return self._read(column, self.cells.any_numbers(column.index), "a number")
+            return read(self.cells, column, self.cells.any_numbers(column.index), "a number")
         declared = self._declared(column.name)
         known = declared or result or ()
         names = list(dict.fromkeys([*known, *words]))
@@ -348,60 +269,12 @@ class Formulas:
         expected = "a value, unless the expression compares it with ''"
         if declared:
             expected = f"one of {listed(declared)}"
-        return replace(self._read(column, positions[coded.codes], expected), names=tuple(names))
+        return replace(
+            read(self.cells, column, positions[coded.codes], expected), names=tuple(names)
+        )
 
     def _note(self, name: str, word: str, held: bool) -> None:
         self.compared[name, word] = self.compared.get((name, word), False) or held
-
-    def _read(self, column: Column, numbers: Vector, expected: str) -> Values:
-        found = Values(numbers, lambda row: self.cells.fault(column.index, row, expected))
-        if column.at is None or column.missing is None:
-            return found
-        moved = _moved(found, column.at, column.missing, column.earlier)
-        assert isinstance(moved, Values)
-        return moved
-
-
-def _moved(operand: Operand, at: Indices, missing: Fault, earlier: bool = False) -> Operand:
-    """The operand as other rows have it."""
-    if isinstance(operand, Column):
-        onward = at if operand.at is None else np.where(at < 0, -1, operand.at[at])
-        return replace(operand, at=onward, missing=missing, earlier=earlier)
-
-    def fault(row: int) -> ProblemError:
-        if at[row] < 0:
-            return missing(row)
-        return _looked_at(operand.fault(at[row])) if earlier else operand.fault(at[row])
-
-    return replace(operand, numbers=np.where(at < 0, np.nan, operand.numbers[at]), fault=fault)
-
-
-def _looked_at(fault: ProblemError) -> ProblemError:
-    """`where` does not hide a row from those after it."""
-    return ProblemError(fault.detail.replace(REMEDY, LOOKED_AT))
-
-
-def _calendar_names(values: Values, names: Names, place: str) -> Values:
-    """Names in English are matched, and others taken in order, from Monday or from January."""
-    english, first, count = {
-        "weekday": (dates.ENGLISH.weekday, 0, 7),
-        "month": (dates.ENGLISH.month, 1, 12),
-        "hour": (lambda _: None, 0, 24),
-    }[values.calendar or ""]
-    numbers = [english(name) for name in names]
-    if None in numbers:
-        if len(names) != count:
-            raise ProblemError(
-                f"{place}: {values.calendar} has {count} values, and the variable names "
-                f"{len(names)}; list them all, or choose among them with if(…)"
-            )
-        numbers = list(range(first, first + count))
-    others = [number for number in range(first, first + count) if number not in numbers]
-    positions = np.array(
-        [[*numbers, *others].index(first + each) for each in range(count)] + [np.nan]
-    )
-    found = positions[np.nan_to_num(values.numbers - first, nan=count).astype(np.intp)]
-    return Values(found, values.fault, (*names, *(f"{values.calendar} {each}" for each in others)))
 
 
 def _gives_names(parsed: Expression, kinds: dict[str, Names | None]) -> bool:

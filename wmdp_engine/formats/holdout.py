@@ -62,12 +62,5 @@ def _since(start: str | float, times: Times) -> Mask:
             ) from None
     if len(text) == 4 and text.isdecimal():
         text += "-01"
-    date = dates.one_date(text, times.day_first) or dates.one_date(text, None)
-    if date is None:
-        raise ProblemError(
-            f"backtest.from: {quoted(text)} must be {dates.EXPECTED}, in which the day can be "
-            "told from the month"
-        )
-    return np.asarray(
-        (times.instant if dates.has_zone(text, date) else times.local) >= date.instant
-    )
+    date = dates.quoted_date(text, times.day_first, "backtest.from")
+    return np.asarray(dates.as_precise_as(text, date, times) >= date.instant)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import Cells, RowNamer, respelled
 from wmdp_engine.formats.clauses import conditions
 from wmdp_engine.formats.date_columns import read_times
@@ -13,11 +12,13 @@ from wmdp_engine.formats.dates import Times
 from wmdp_engine.formats.disorder import DateColumn, Disorder
 from wmdp_engine.formats.formulas import Formulas
 from wmdp_engine.formats.needs import Need, check_values
-from wmdp_engine.formats.periods import summed, untimed
+from wmdp_engine.formats.ordering import check_timed, refuse_repeats, short_history, uneven_steps
+from wmdp_engine.formats.outcomes import filter_reads
+from wmdp_engine.formats.periods.summing import summed
 from wmdp_engine.formats.query import Query
 from wmdp_engine.formats.scope import Scope
-from wmdp_engine.formats.text import counted, listed, quoted
-from wmdp_engine.formats.timeline import GAP, Timeline, duration
+from wmdp_engine.formats.text import listed
+from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.documents.parts import Variable
@@ -116,7 +117,7 @@ class Reading:
             seen,
             repeats,
             None if self.timeline.episodes is None else self.timeline.episodes[rows],
-            self._filter_reads(columns),
+            filter_reads(self.scope, columns, self.paired),
             rows,
             following,
             self.cells.origin(rows),
@@ -179,99 +180,28 @@ class Reading:
         return self.timeline.order
 
     def _filtered(self, rows: Indices, depth: int) -> Indices:
-        timeline, reads_others = self.timeline, bool(self.paired or depth)
-        if self.times:
-            self._check_timed(rows[np.isnan(self.times.instant[rows])])
-            rows = rows[~np.isnan(self.times.instant[rows])]
-        if self.times and reads_others:
-            self._refuse_repeats(rows, reads_others)
+        formulas, times, timeline = self.formulas, self.times, self.timeline
+        reads_others = bool(self.paired or depth)
+        if times:
+            check_timed(formulas, [part for each in self.where for part in conditions(each)])
+            rows = rows[~np.isnan(times.instant[rows])]
+        if times and reads_others:
+            refuse_repeats(formulas, times, rows, filtered=False)
         if self.paired:
             rows = rows[timeline.following[rows] >= 0]
         if depth:
-            rows = self._with_history(rows, depth)
+            self.warnings += short_history(formulas, rows, depth)
+            rows = rows[timeline.history[rows] >= depth]
         for condition in self.where:
-            rows = rows[self.formulas.evaluate(condition, rows) != 0]
+            rows = rows[formulas.evaluate(condition, rows) != 0]
         for total in self.cells.totals:
-            if (rows == total).any() or (self.paired and (timeline.following[rows] == total).any()):
+            if total in rows or (self.paired and total in timeline.following[rows]):
                 raise self.cells.total_fault(total)
-        if self.times and reads_others:
-            self.warnings += self._pace(self.times, rows)
-        elif self.times:
-            self._refuse_repeats(rows, reads_others)
+        if times and reads_others:
+            self.warnings += uneven_steps(formulas, times, rows)
+        elif times:
+            refuse_repeats(formulas, times, rows, filtered=True)
         return rows
-
-    def _check_timed(self, rows: Indices) -> None:
-        """Rows with no time are refused, unless `where` leaves them out."""
-        if rows.size and self.query.where:
-            for condition in conditions(self.query.where):
-                rows = rows[self.formulas.values(condition).numbers[rows] != 0]
-        if rows.size and rows[0] in self.cells.totals:
-            raise self.cells.total_fault(rows[0])
-        if rows.size:
-            raise untimed(self.formulas, int(rows[0]))
-
-    def _refuse_repeats(self, rows: Indices, reads_others: bool) -> None:
-        assert self.times is not None
-        episodes = self.timeline.episodes
-        own = Timeline(
-            rows.size, None if episodes is None else episodes[rows], self.times.instant[rows]
-        )
-        if not (repeated := own.steps == 0).any():
-            return
-        first, second = rows[own.order[repeated.argmax() :][:2]]
-        remedy = "name the column that tells the series apart in `episode`"
-        if self.times.dated:
-            remedy = f"sum the rows of each period with `per`, or {remedy}"
-        if reads_others and self.where:
-            remedy += ". Rows look at their neighbours before `where` leaves any out"
-        if repeated.sum() * 100 < rows.size and self.times.dated and _at_night(self.times, first):
-            remedy += (
-                ". If the clocks went back then, write the times with their offsets, or in UTC"
-            )
-        raise ProblemError(
-            f"{self.cells.row_place(second)}: {quoted(self.query.data.time)} is "
-            f"{self.times.text(second)}, as in {self.cells.row_place(first)}; {remedy}"
-        )
-
-    def _with_history(self, rows: Indices, depth: int) -> Indices:
-        history, unit = self.timeline.history[rows], self.query.data.per or "row"
-        if rows.size and history.max() < depth:
-            remedy = "look less far back, or add data"
-            if self.times and (self.timeline.same_episode & ~self.timeline.linked).any():
-                remedy += (
-                    ". No row looks across a gap in `time`: `per` fills the gaps, and `where` can "
-                    "then leave those periods out"
-                )
-            raise ProblemError(
-                f"{self.cells.place}: `lag` and `mean_before` need {counted(depth, unit)} of "
-                f"history, and no {unit} has over {history.max():,}; {remedy}"
-            )
-        if short := int((history < depth).sum()):
-            self.warnings.append(
-                f"In {self.cells.place}, `lag` and `mean_before` look {depth:,} back, which leaves "
-                f"out {counted(short, unit)} with too little history."
-            )
-        return rows[history >= depth]
-
-    def _pace(self, times: Times, rows: Indices) -> list[str]:
-        """Says where rows were not joined, and where those that were are unevenly spaced."""
-        timeline, found = self.timeline, []
-        name, order = quoted(self.query.data.time), timeline.order
-        if (gaps := timeline.steps > GAP * timeline.usual).any():
-            step = int(gaps.argmax())
-            found.append(
-                f"In {self.cells.place}, {name} has {counted(int(gaps.sum()), 'gap')}, the first "
-                f"from {times.text(order[step])} to {times.text(order[step + 1])}, where the usual "
-                f"step is {duration(timeline.usual[step], times.dated)}. No row reads across one."
-            )
-        used = timeline.steps[timeline.position[rows] - (not self.paired)]
-        if used.size and used.max() > 2 * used.min():
-            found.append(
-                f"In {self.cells.place}, the steps of {name} run from "
-                f"{duration(used.min(), times.dated)} to {duration(used.max(), times.dated)}, and "
-                "each counts as one step of the model. Keep one length with `where`."
-            )
-        return found
 
     def _column(self, need: Need, rows: Indices, then: bool = False) -> Vector:
         if need.name in self.query.derive:
@@ -312,33 +242,3 @@ class Reading:
         coded = self.cells.coded(column)
         positions = respelled(coded.words, need.names)[coded.codes]
         return np.where(positions < 0, np.nan, positions)
-
-    def _filter_reads(self, columns: Columns) -> frozenset[str]:
-        """The needed names whose own cells, in the row or the next, `where` reads too."""
-        scope, query = self.scope, self.query
-        if query.where is None:
-            return frozenset()
-        read = {each[:2] for each in scope.reads(query.where) if each.offset >= 0}
-        settled = {(column, 0) for column in scope.columns_of(query.known)}
-
-        def own_cells(name: str) -> set[tuple[int, int]]:
-            source = scope.source(self.paired.get(name, name))
-            if source is None:
-                return set()
-            offset = int(name in self.paired)
-            whole, fresh = (
-                {
-                    each[:2]
-                    for each in scope.behind(source, offset, known)
-                    if each.offset >= 0 and not each.calendar
-                }
-                for known in (frozenset(), query.known - {name})
-            )
-            # Noise that is computed from states alone makes those states its outcome.
-            return fresh - settled if offset else (fresh - settled or fresh or whole)
-
-        return frozenset(name for name in columns if own_cells(name) & read)
-
-
-def _at_night(times: Times, row: int) -> bool:
-    return bool(1 <= dates.calendar("hour", times.local[row]) <= 3)

@@ -243,6 +243,7 @@ def test_dates_in_step_raise_no_alarm():
     found = pick(table, successors=["x"], episode="e", where="x != 4")
     assert (found.warnings, found.disorder, found.date_column) == ([], None, "date")
     assert pick(table, where="e == 'a'").warnings == []
+    assert pick("exported,x / 2024-01-01,1 / 2024-01-01,2").warnings == []
     assert pick(days([0, 1, 2, 5, 6]), successors=["x"], where="x != 2").disorder is None
 
 

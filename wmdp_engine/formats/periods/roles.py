@@ -1,9 +1,10 @@
-"""Under `per`: which columns are summed, and what is computed before the sums and after."""
+"""Which columns are summed, and what is computed before the sums and after."""
 
 from collections.abc import Callable, Collection, Iterator
 
-from wmdp_engine.formats.formulas import EQUALITIES, ORDERINGS
+from wmdp_engine.formats.operands import EQUALITIES
 from wmdp_engine.formats.scope import Scope
+from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.expressions import Expression
 from wmdp_engine.trusted.expressions.program import Step
 from wmdp_engine.trusted.expressions.syntax import CALENDAR
@@ -21,7 +22,7 @@ class Roles:
         outcomes = [
             need.name
             for need in needs
-            if not (need.flag or need.names or need.name.removeprefix("next_") in known)
+            if not (need.flag or need.names or need.name.removeprefix(NEXT) in known)
         ]
         others = self.flags | {time} | (scope.columns_of(known) - scope.columns_of(outcomes))
         sources = (scope.source(name) for name in outcomes)
@@ -34,13 +35,8 @@ class Roles:
     def uses(self, parsed: Expression, operations: Collection[str]) -> bool:
         return any(step.op in operations for step in self._steps(parsed))
 
-    def orders(self, parsed: Expression) -> bool:
-        return self.uses(parsed, ORDERINGS)
-
     def reads_time_alone(self, parsed: Expression) -> bool:
-        return {read.column for read in self.scope.reads(parsed)} == {
-            self.time
-        } and "" not in parsed.quoted
+        return {read.column for read in self.scope.reads(parsed)} == {self.time}
 
     def needs_sums(self, parsed: Expression) -> bool:
         """Whether a condition reads other periods, or a name that is derived from an amount."""

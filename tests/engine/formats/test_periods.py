@@ -1,0 +1,199 @@
+"""`per`, against sums made sale by sale."""
+
+import datetime as dt
+from collections import Counter
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from tests.engine.formats.test_series import columns, csv, day, days, named, pick
+from wmdp_engine.formats.needs import Need
+from wmdp_engine.trusted.errors import ProblemError
+
+DEMAND = [Need("demand")]
+DAILY = {"time": "date", "per": "day"}
+HOLIDAYS = {10, 30, 31}
+LENGTH = 90
+
+
+def make_sales():
+    """A shop that closes on Sundays. Rye is not sold on every day, nor on the first and last."""
+    rng = np.random.default_rng(1)
+    return [
+        (n, int(rng.integers(8, 18)), product, int(rng.integers(1, 4)), int(rng.integers(2, 5)))
+        for n in range(LENGTH)
+        for product in ["wheat"] + ["rye"] * int(rng.integers(4) * (0 < n < LENGTH - 1))
+        if n % 7 != 6
+    ]
+
+
+SALES = make_sales()
+TILL = csv(
+    "date,product,qty,price,holiday",
+    [(f"{day(n)} {h:02}:15", *rest, int(n in HOLIDAYS)) for n, h, *rest in SALES[::-1]],
+)
+RYE = Counter(n for n, _, product, qty, _ in SALES for _ in range(qty) if product == "rye")
+OPEN = [n for n in range(LENGTH) if n % 7 != 6]
+
+
+def till(where, derive=None, needs=DEMAND, **fields):
+    return pick(
+        TILL, needs, where=where, derive={"demand": "qty"} | (derive or {}), **DAILY | fields
+    )
+
+
+def test_a_product_has_0_on_each_day_of_the_file_without_a_sale():
+    found = till("product == 'rye'")
+    assert found.columns["demand"].tolist() == [RYE[n] for n in range(LENGTH)]
+    assert (found.date(6), found.place(6)) == (
+        "2024-01-07",
+        "data (data set f0), the day of 2024-01-07",
+    )
+    (warning,) = found.warnings
+    assert "Sunday" in warning and "weekday(date) != 6" in warning
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("weekday(date) != 6", OPEN),
+        ("not (weekday(date) == 6 or holiday == 1)", [n for n in OPEN if n not in HOLIDAYS]),
+        ("date != '2024-01-07' and date < '15 Jan 2024'", [n for n in range(14) if n != 6]),
+        ("hour(date) >= 8 and month(date) == 2", range(31, 60)),
+    ],
+)
+def test_days_that_are_left_out_do_not_come_back_as_0(where, kept):
+    assert till(f"product == 'rye' and {where}").columns["demand"].tolist() == [
+        RYE[n] for n in kept
+    ]
+
+
+def test_a_forecast_looks_back_over_all_the_periods():
+    where = "product == 'rye' and weekday(date) != 6 and holiday == 0 and forecast > 0"
+    derive = {"forecast": "mean_before(qty, 3, 7)", "demand": "qty / forecast"}
+    found = till(where, derive, also=[Need("forecast")], known=["forecast"])
+    means = {n: sum(RYE[n - 7 * k] for k in (1, 2, 3)) / 3 for n in OPEN if n >= 21}
+    means = {n: mean for n, mean in means.items() if mean and n not in HOLIDAYS}
+    assert found.seen["forecast"].tolist() == list(means.values())
+    assert found.columns["demand"].tolist() == [RYE[n] / mean for n, mean in means.items()]
+    assert not found.filter_reads
+
+
+@pytest.mark.parametrize(
+    ("formula", "of_sale"),
+    [
+        ("price * qty", lambda product, qty, price: price * qty),
+        ("if(product == 'rye', qty, 0)", lambda product, qty, price: qty * (product == "rye")),
+        ("1", lambda product, qty, price: 1),
+        ("2 * qty", lambda product, qty, price: 2 * qty),
+    ],
+)
+def test_what_has_meaning_only_for_a_sale_is_computed_before_the_sum(formula, of_sale):
+    expected = [sum(of_sale(*sale[2:]) for sale in SALES if sale[0] == n) for n in range(LENGTH)]
+    assert till(None, {"demand": formula}).columns["demand"].tolist() == expected
+
+
+def test_states_and_tested_columns_are_not_summed():
+    week = named("day", *"MTWRFSU")
+    found = till(
+        "product == 'rye' and weekday(date) != 6",
+        {"day": "weekday(date)", "demand": "min(qty, 4) / if(holiday == 1, 2, 1)"},
+        [*DEMAND, Need("holiday"), week],
+        known=["holiday", "day"],
+    ).columns
+    assert found["holiday"].tolist() == [n in HOLIDAYS for n in OPEN]
+    assert found["day"].tolist() == [n % 7 for n in OPEN]
+    assert found["demand"].tolist() == [min(RYE[n], 4) / (1 + (n in HOLIDAYS)) for n in OPEN]
+
+
+@pytest.mark.parametrize("derive", [{}, {"gone": "left <= 0"}, {"gone": "x >= baked"}])
+def test_a_period_is_sold_out_if_any_of_its_rows_says_so(derive):
+    rows = [(day(0), 2, 0, 1, 3), (day(0), 1, 1, 0, 3), (day(0), 0, 1, 0, 3), (day(2), 1, 0, 2, 3)]
+    needs = [Need("x"), Need("gone", flag=True)]
+    found = columns(csv("date,x,gone,left,baked", rows), needs, derive=derive, **DAILY)
+    assert found == {"x": [3, 0, 1], "gone": [1, 0, 0]}
+
+
+def test_partial_weeks_and_months_are_left_out():
+    found = pick(days(range(2, 24)), time="date", per="week")
+    assert found.columns["x"].tolist() == [sum(range(7, 14)), sum(range(14, 21))]
+    assert "2024-01-01, 2024-01-22" in found.warnings[0]
+    monthly = {"time": "date", "per": "month"}
+    assert columns(days(range(70)), **monthly) == {"x": [sum(range(31)), sum(range(31, 60))]}
+    assert columns(days(range(60)), where="date >= '2024-01-10'", **monthly) == {
+        "x": [sum(range(31, 60))]
+    }
+
+
+def test_a_week_is_whole_without_the_days_that_are_always_closed():
+    weekly = {"time": "date", "per": "week"}
+    assert columns(days([0, 1, 4, 7, 8, 11]), **weekly) == {"x": [5, 26]}
+    assert columns(days(range(13)), where="weekday(date) < 5", **weekly) == {"x": [10, 45]}
+    assert columns(days([6, 13, 27]), **weekly) == {"x": [6, 13, 0, 27]}
+
+
+def test_a_loggers_partial_days_are_left_out():
+    start = dt.datetime(2024, 1, 1, 15)
+    table = csv("date,x", [(start + dt.timedelta(hours=n), 1) for n in range(100)])
+    assert columns(table, **DAILY) == {"x": [24, 24, 24]}
+
+
+def test_days_are_local_and_hours_are_real_when_the_clocks_change():
+    start, berlin = dt.datetime(2024, 10, 25, 22, tzinfo=dt.UTC), ZoneInfo("Europe/Berlin")
+    rows = [((start + dt.timedelta(minutes=30 * n)).astimezone(berlin), 1) for n in range(146)]
+    assert columns(csv("date,x", rows), **DAILY) == {"x": [48, 50, 48]}
+    assert columns(csv("date,x", rows), time="date", per="hour") == {"x": [2] * 73}
+
+
+def test_each_episode_has_its_own_range():
+    rows = [("a", day(0), 1), ("b", day(1), 2), ("a", day(2), 3), ("b", day(4), 4)]
+    table, fields = csv("shop,date,x", rows), DAILY | {"episode": "shop"}
+    found = pick(table, **fields)
+    by_shop = [found.columns["x"][found.episodes == shop].tolist() for shop in (0, 1)]
+    assert by_shop == [[1, 0, 3], [2, 0, 0, 4]]
+    assert columns(table, where="shop == 'b'", **fields) == {"x": [2, 0, 0, 4]}
+
+
+def test_a_period_may_span_two_files():
+    found = pick([days(range(10)), days(range(10, 21))], time="date", per="week")
+    assert found.columns["x"].tolist() == [21, 70, 119]
+    assert sum(use.rows_used for use in found.uses) == 3 and not found.warnings
+    assert "both cover 2024-01-02" in pick([days([0, 1]), days([1, 2])], **DAILY).warnings[0]
+
+
+def test_a_long_run_of_zeros_is_pointed_out():
+    rows = [(day(n), p, 1) for n in range(99) for p in ("old", "new")[: 1 + (n >= 40)]]
+    (warning,) = pick(csv("date,p,x", rows), where="p == 'new'", **DAILY).warnings
+    assert "40 days from 2024-01-01 to 2024-02-09" in warning
+
+
+def test_a_total_can_be_left_out():
+    table = days([0, 2]) + " / Total,2"
+    assert columns(table, where="date != 'Total'", **DAILY) == {"x": [0, 0, 2]}
+
+
+def test_a_closed_day_may_have_an_empty_cell():
+    table = csv("date,closed,x", [(day(0), 0, 1), (day(1), 1, ""), (day(3), 0, 2)])
+    assert columns(table, where="closed == 0", **DAILY) == {"x": [1, 0, 2]}
+    assert columns(table, where="x != ''", **DAILY) == {"x": [1, 0, 2]}
+    with pytest.raises(ProblemError, match="row 3: column 'x' is empty"):
+        pick(table, **DAILY)
+
+
+@pytest.mark.parametrize(
+    ("table", "fields", "message"),
+    [
+        ("date,x / 1,1 / 2,1", {}, "`per` needs dates"),
+        ("date,x / 20240101,1 / 20240103,1", {"where": "date > 20240102"}, "date in quotes"),
+        (days([0]), {"repeats": "x"}, "`repeats`"),
+        (days([0]) + " / Total,1", {}, "row 3"),
+        (days([0]) + " / 1024-01-01,1", {"per": "hour"}, "stray date"),
+        (TILL, {"needs": [Need("price")], "known": ["price"]}, "several values of 'price'"),
+        (TILL, {"needs": [Need("holiday")], "known": ["holiday"]}, "2024-01-07 has no row"),
+    ],
+    ids=range(7),
+)
+def test_faults_name_their_cause(table, fields, message):
+    with pytest.raises(ProblemError, match=message):
+        pick(table, **DAILY | fields)

@@ -1,0 +1,1 @@
+"""`per`: a table with one row for each hour, day, week or month."""

@@ -1,0 +1,165 @@
+"""Picks the rows with `where`, and gives the formulas on their sums."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from wmdp_engine.formats import dates
+from wmdp_engine.formats.clauses import conditions
+from wmdp_engine.formats.dates import Times
+from wmdp_engine.formats.formulas import Formulas
+from wmdp_engine.formats.operands import Values
+from wmdp_engine.formats.ordering import check_timed
+from wmdp_engine.formats.periods.calendar import Calendar
+from wmdp_engine.formats.periods.cells import PeriodCells, comparable
+from wmdp_engine.formats.periods.coverage import Coverage
+from wmdp_engine.formats.periods.roles import Roles
+from wmdp_engine.formats.periods.zeros import suspect_zeros
+from wmdp_engine.formats.text import counted, listed, quoted
+from wmdp_engine.formats.timeline import Timeline
+from wmdp_engine.trusted.arrays import Indices, Mask, Vector
+from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.expressions import Expression
+
+
+@dataclass(frozen=True)
+class Periods:
+    formulas: Formulas
+    """On every period, so that `lag` counts those that `where` leaves out too."""
+    times: Times
+    rows: Indices
+    """The periods that are kept so far."""
+    where: list[Expression]
+    """The conditions that are yet to be applied to them."""
+    warnings: list[str]
+
+
+def summed(formulas: Formulas) -> Periods:
+    return _Summing(formulas).periods()
+
+
+class _Summing:
+    def __init__(self, formulas: Formulas) -> None:
+        self.formulas, self.scope, self.cells = formulas, formulas.scope, formulas.cells
+        self.query, self.per = formulas.query, formulas.query.data.per or ""
+        self.time = self.cells.require(self.query.data.time or "", "which `time` names")
+        self.times = formulas.times_of(self.time)
+        if not self.times.dated:
+            raise ProblemError(
+                f"{self.cells.place}: `per` needs dates, and {quoted(self.query.data.time)} holds "
+                "plain numbers; name a column of dates in `time`, or remove `per`"
+            )
+        self.roles = Roles(self.scope, self.time)
+        self.findings: list[str] = []
+
+    def periods(self) -> Periods:
+        clauses = conditions(self.query.where) if self.query.where else []
+        later = [each for each in clauses if self.roles.needs_sums(each)]
+        early = [each for each in clauses if each not in later]
+        check_timed(self.formulas, early)
+        calendar = self.calendar = self._calendar()
+        of_time = [each for each in early if self.roles.reads_time_alone(each)]
+        kept = np.ones(calendar.size, dtype=bool)
+        # `rows` pass every condition. `picked` are summed, in the periods that are left out too.
+        rows = picked = calendar.rows
+        for clause in early:
+            values = self.formulas.values(clause)
+            rows = rows[self.formulas.checked(values, clause.place, rows) != 0]
+            if not self._decides_whole_periods(clause, values.numbers):
+                picked = picked[np.abs(values.numbers[picked]) > 0]
+            elif clause not in of_time:
+                left_out = calendar.count(calendar.rows, values.numbers[calendar.rows] == 0) > 0
+                self._say_left_out(clause, left_out)
+                kept &= ~left_out
+        self._check_picked(rows)
+        filled, coverage = (
+            calendar.count(rows) > 0,
+            Coverage(self.roles, calendar, self.times, of_time),
+        )
+        kept &= np.isin(calendar.episodes, calendar.episodes[filled]) & (filled | coverage.open())
+        if (partial := np.flatnonzero(coverage.partial(kept))).size:
+            kept[partial] = False
+            self.findings.append(
+                f"the data cover only a part of {counted(partial.size, self.per)}, left out for "
+                f"that reason: {listed(partial, 4, calendar.times.text)}."
+            )
+        self.findings += suspect_zeros(calendar, kept, filled, self.query.data.time or "")
+        warnings = [f"In {self.cells.place}, {each}" for each in self.findings]
+        return Periods(
+            self._on_periods(picked), calendar.times, np.flatnonzero(kept), later, warnings
+        )
+
+    def _calendar(self) -> Calendar:
+        episodes = self.formulas.timeline.episodes
+        episodes = np.zeros(self.times.instant.size, dtype=int) if episodes is None else episodes
+        return Calendar(self.per, self.times, episodes, self.cells.place)
+
+    def _check_picked(self, rows: Indices) -> None:
+        if name := self.query.data.episode:
+            self.cells.groups(self.cells.require(name, "which `episode` names"), rows)
+        if (totals := rows[np.isin(rows, self.cells.totals)]).size:
+            raise self.cells.total_fault(totals[0])
+        files = self.cells.origin(rows)
+        spans = sorted(
+            (own.min(), own.max())
+            for own in (self.times.local[rows[files == f]] for f in np.unique(files))
+        )
+        for (_, end), (start, _) in pairwise(spans):
+            if start <= end and not name:
+                self.findings.append(
+                    f"two data sets both cover {dates.iso(start)}, and "
+                    "their rows are summed. If the exports overlap, remove the rows that repeat."
+                )
+                break
+
+    def _decides_whole_periods(self, clause: Expression, numbers: Vector) -> bool:
+        """Whether it is about the period, as a holiday is, and not about the row, as a product is.
+
+        The file tells: no period then has both a row that passes and one that fails.
+        """
+        truth = np.sign(np.abs(numbers))
+        columns = {read.column for read in self.scope.reads(clause)} - {self.time}
+        values = [truth, *(comparable(self.cells, column) for column in columns)]
+        return not any(self.calendar.shared(each, self.calendar.rows)[1].any() for each in values)
+
+    def _say_left_out(self, clause: Expression, left_out: Mask) -> None:
+        columns = {read.column for read in self.scope.reads(clause)} - {self.time}
+        names = [self.cells.table.header[column] for column in sorted(columns)]
+        if left_out.any() and names and self.query.data.episode not in names:
+            self.findings.append(
+                f"{listed(names)} never changes within a {self.per}, so "
+                f"`where` leaves out {counted(int(left_out.sum()), 'whole ' + self.per)} by it, "
+                "which do not count as 0."
+            )
+
+    def _on_periods(self, picked: Indices) -> Formulas:
+        calendar = self.calendar
+        cells = PeriodCells(self.cells, calendar, picked, self.roles)
+        episodes = None if self.formulas.timeline.episodes is None else calendar.episodes
+        formulas = Formulas(
+            replace(self.scope, cells=cells),
+            Timeline(calendar.size, episodes, calendar.times.instant),
+            self.formulas.compared,
+            {self.time: calendar.times},
+        )
+        for name in self.query.derive:
+            need = self.query.needs.get(name)
+            if self.roles.is_by_row(name, cells.amounts, cells.varies):
+                formulas.derived[name, False] = self._by_row(name, cells, bool(need and need.flag))
+            elif need and need.flag:
+                found = formulas.named(name, None)
+                numbers = np.where(calendar.count(picked) > 0, found.numbers, 0)
+                formulas.derived[name, False] = replace(found, numbers=numbers)
+        return formulas
+
+    def _by_row(self, name: str, cells: PeriodCells, flag: bool) -> Values:
+        values, picked = self.formulas.named(name, None), cells.picked
+
+        def fault(period: int) -> ProblemError:
+            rows = picked[self.calendar.of_row[picked] == period]
+            return values.fault(rows[np.abs(values.numbers[rows]).argmax()])
+
+        if flag:
+            return Values(cells.any_of(values.numbers), fault)
+        return Values(self.calendar.count(picked, values.numbers[picked]), fault)
