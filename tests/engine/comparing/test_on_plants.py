@@ -194,3 +194,12 @@ def test_a_baseline_beyond_its_range_or_not_allowed_is_named():
     assert refusal(one_day("3 * forecast")).startswith("baseline: 'order' can leave its range")
     detail = refusal(changed(one_day("150"), allowed="order <= 120"))
     assert detail.startswith("baseline: it may choose") and "change the baseline" in detail
+
+
+def test_an_order_is_placed_finely_enough_for_the_data_to_hold_the_bound_up():
+    result = verified(one_day("70") | {"baseline": None})
+    best = np.quantile(RATIO.rvs(1000, random_state=0), 0.75)
+    assert result.certificate.loss_bound < 0.04 * result.certificate.value.estimate
+    for forecast in (30, 50, 80):
+        order = result.policy.act({"forecast": forecast})["order"]
+        assert order == pytest.approx(best * forecast, rel=0.04)

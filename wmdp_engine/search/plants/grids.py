@@ -21,6 +21,7 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Frame
+from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.space.grid import Axis
@@ -28,6 +29,9 @@ from wmdp_engine.trusted.space.grid import Axis
 # No axis gets over this many times its even share of cells, nor under its inverse.
 LOPSIDED = 2.5
 NOMINAL_ENTRIES = 1e6
+# Where no action moves a state: how many times a post's cells a state may have, the fewest that it
+# keeps, and how much more the posts may take, as there is little else to solve.
+STATE_TO_POST, FEWEST_CELLS, IDLE_EFFORT = 1.5, 30, 2.0
 
 
 @dataclass
@@ -96,6 +100,9 @@ class Draft:
         given = {name: len(edges) - 1 for name, edges in fixed.items()}
         free = [axis for axis in plant.grid.axes if axis.continuous and axis.name not in fixed]
         counts = self._shared(free, Budget(plant, given).free_cells(effort), visited, weights)
+        if _actions_only_pay(plant):
+            effort *= IDLE_EFFORT
+            counts = _leaving_room_for_posts(plant, given, free, counts, effort)
         edges = fixed | {
             a.name: edges_of(a, visited[a.name], weights, n)
             for a, n in zip(free, counts, strict=True)
@@ -139,6 +146,27 @@ class Draft:
         return [
             max(2, int(each)) for each in cells ** (1 / len(free)) * np.exp(shares - shares.mean())
         ]
+
+
+def _actions_only_pay(plant: Plant) -> bool:
+    """As an order from a forecast does: several posts enter the cost, and nothing is carried."""
+    model, layout = plant.system.model, plant.system.layout
+    read = set[str]().union(*(each.names for each in next_expressions(model).values()))
+    several = any(len(part.posts) > 1 and not part.images for part in layout.parts)
+    return several and not any(action.name in read for action in model.action)
+
+
+def _leaving_room_for_posts(
+    plant: Plant, given: dict[str, int], free: list[Axis], counts: list[int], effort: float
+) -> list[int]:
+    """The states' cells and the posts' share one array, and the posts alone place the action."""
+    while True:
+        cells = given | {axis.name: count for axis, count in zip(free, counts, strict=True)}
+        posts = min(Budget(plant, {}).post_cells(cells, effort).values(), default=math.inf)
+        most = max(STATE_TO_POST * posts, FEWEST_CELLS)
+        if all(count <= most for count in counts):
+            return counts
+        counts = [int(0.9 * count) if count > most else count for count in counts]
 
 
 def edges_of(axis: Axis, points: Vector, weights: Vector, count: int) -> list[float]:
