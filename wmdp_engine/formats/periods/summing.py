@@ -48,7 +48,8 @@ class _Summing:
         if not self.times.dated:
             raise ProblemError(
                 f"{self.cells.place}: `per` needs dates, and {quoted(self.query.data.time)} holds "
-                "plain numbers; name a column of dates in `time`, or remove `per`"
+                "plain numbers; name a column of dates in `time`, or remove `per`. If they are a "
+                "spreadsheet's numbers for days, format them as dates and export it again"
             )
         self.roles = Roles(self.scope, self.time)
         self.findings: list[str] = []
