@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmdp_engine.formats import numbers
+from wmdp_engine.formats.dates import look_like_clocks
 from wmdp_engine.formats.export import safe_cell
-from wmdp_engine.formats.readers.table import Mark, Table, column_key
+from wmdp_engine.formats.readers.table import FIRST_CELLS, Mark, Table, column_key
 from wmdp_engine.formats.text import listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
@@ -145,6 +146,13 @@ class Cells:
             return self.table.columns[column].cast(pa.string()).combine_chunks()
         except (pa.ArrowException, UnicodeError):
             raise self._odd_type(column) from None
+
+    def clocks_after(self, column: int) -> pa.Array | None:
+        """The next column, if it holds times of day."""
+        if column + 1 not in self.table.dates:
+            return None
+        text = self.text(column + 1)
+        return text if look_like_clocks(text[:FIRST_CELLS].to_pylist()) else None
 
     def groups(self, column: int, rows: Indices | None = None) -> Indices:
         """Equal numbers for cells that differ only in letter case and spaces.

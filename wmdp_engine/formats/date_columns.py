@@ -1,6 +1,9 @@
 """One reading for a whole column of dates or times."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow.compute as pc
 
 from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import Cells
@@ -12,7 +15,7 @@ UNIX_RANGE = 1e9, 4e9
 SAMPLE = 50
 
 
-def read_times(cells: Cells, column: int, day_first: bool | None) -> Times:
+def read_times(cells: Cells, column: int, day_first: bool | None, clocks: bool = False) -> Times:
     """Dates or, where most cells are other numbers, those numbers."""
     text = cells.text(column)
     sample = text.take(np.linspace(0, len(text) - 1, min(SAMPLE, len(text)), dtype=int))
@@ -21,7 +24,19 @@ def read_times(cells: Cells, column: int, day_first: bool | None) -> Times:
         if 2 * np.isfinite(numbers).sum() > numbers.size:
             return _counted(np.where(np.isfinite(numbers), numbers, np.nan))
     written = Written(text)
-    return written.read(_order(written, cells, column) if day_first is None else day_first)
+    times = written.read(_order(written, cells, column) if day_first is None else day_first)
+    return with_clocks(times, cells, column) if clocks else times
+
+
+def with_clocks(days: Times, cells: Cells, column: int) -> Times:
+    """Days that repeat take their times of day from the next column, if it has one for each."""
+    clocks, known = cells.clocks_after(column), days.instant[~np.isnan(days.instant)]
+    if clocks is None or (known % dates.DAY).any() or np.unique(known).size == known.size:
+        return days
+    later = Written(pc.binary_join_element_wise("1970-01-01", clocks, " ")).read(None).local
+    if np.isnan(later[~np.isnan(days.instant)]).any():
+        return days
+    return replace(days, instant=days.instant + later, local=days.local + later)
 
 
 def shown_orders(written: Written) -> dict[bool, int]:

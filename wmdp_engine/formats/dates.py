@@ -167,6 +167,13 @@ def look_like_dates(cells: list[object]) -> bool:
     return 2 * sum(known) > len(words)
 
 
+def look_like_clocks(cells: list[object]) -> bool:
+    clocks = (
+        re.fullmatch(r"\d\d?:\d\d[\d:.,]*( ?[AP]M)?", str(each).strip(), re.I) for each in cells
+    )
+    return 2 * sum(map(bool, clocks)) > len(cells)
+
+
 def iso(seconds: float) -> str:
     moment = EPOCH + timedelta(seconds=float(seconds))
     return moment.isoformat(" ").removesuffix(" 00:00:00")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.formats.cells import Cells
-from wmdp_engine.formats.date_columns import shown_orders, unclear_row
+from wmdp_engine.formats.date_columns import shown_orders, unclear_row, with_clocks
 from wmdp_engine.formats.dates import Times, Written
 from wmdp_engine.formats.text import counted, quoted
 from wmdp_engine.formats.timeline import GAP, Timeline, usual_steps
@@ -44,7 +44,7 @@ class DateColumn:
             shown = list(shown_orders(written)) if day_first is None else [day_first]
             guessed = len(shown) != 1 and unclear_row(written) is not None
             for order in [True, False] if guessed else shown[:1] or [False]:
-                times = written.read(order)
+                times = with_clocks(written.read(order), cells, column)
                 known = times.instant[~np.isnan(times.instant)]
                 # One date on every row is that of the export.
                 if 2 * known.size > timeline.size and known.min() < known.max():

@@ -61,6 +61,11 @@ class JoinedCells(Cells):
         own = self._columns[column][file]
         return self.files[file].fault(own, row - self.starts[file], expected, remedy)
 
+    def clocks_after(self, column: int) -> pa.Array | None:
+        pairs = zip(self.files, self._columns[column], strict=True)
+        clocks = [file.clocks_after(own) for file, own in pairs]
+        return None if any(each is None for each in clocks) else pa.concat_arrays(clocks)
+
     def _all_numbers(self, column: int) -> Vector:
         pairs = zip(self.files, self._columns[column], strict=True)
         return np.concatenate([file.any_numbers(own) for file, own in pairs])

@@ -68,7 +68,7 @@ class Reading:
         self.times, known = None, {}
         if data.time:
             column = cells.require(data.time, "which `time` names")
-            self.times = known[column] = read_times(cells, column, data.day_first)
+            self.times = known[column] = read_times(cells, column, data.day_first, clocks=True)
         self.scope = Scope(query, cells, bool(self.paired))
         instants = self.times.instant if self.times else None
         timeline = Timeline(cells.table.size, self._episodes(), instants)

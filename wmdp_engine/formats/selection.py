@@ -81,7 +81,7 @@ def select(
         check_backtest(backtest, data, place)
     parts, digests = [], []
     compared: dict[tuple[str, str], bool] = {}
-    for own, cells in _series(query, query.request(dates=series and not data.time), sources):
+    for own, cells in _series(query, query.request(dates=series), sources):
         parts.append(Reading(query, cells, compared).select(ended))
         parts[-1].files[:] += len(digests)
         digests += own

@@ -85,6 +85,13 @@ def test_cells_with_types_of_their_own(form):
     assert pick(TYPED[form](MOMENTS)).date_column == "t"
 
 
+@pytest.mark.parametrize("save", [lambda rows: text(rows).encode(), lambda rows: workbook(a=rows)])
+def test_the_times_of_day_may_stand_in_the_next_column(save):
+    rows = [[each.date(), each.time(), n] for n, each in enumerate(MOMENTS)]
+    check(save([["t", "clock", "x"], *rows[::-1]]), MOMENTS)
+    assert pick(save([["t", "clock", "x"], *rows])).warnings == []
+
+
 def test_parquet_days_and_unix_times():
     check(parquet([each.date() for each in DAYS]), DAYS)
     seconds = [int(each.replace(tzinfo=dt.UTC).timestamp()) for each in MOMENTS]

@@ -152,6 +152,8 @@ def test_each_episode_has_its_own_range():
     found = pick(table, **fields)
     by_shop = [found.columns["x"][found.episodes == shop].tolist() for shop in (0, 1)]
     assert by_shop == [[1, 0, 3], [2, 0, 0, 4]]
+    shops = columns(table, [named("shop", "a", "b")], known=["shop"], **fields)["shop"]
+    assert shops == found.episodes.tolist()
     assert columns(table, where="shop == 'b'", **fields) == {"x": [2, 0, 0, 4]}
 
 
@@ -186,13 +188,14 @@ def test_a_closed_day_may_have_an_empty_cell():
     [
         ("date,x / 1,1 / 2,1", {}, "`per` needs dates"),
         ("date,x / 20240101,1 / 20240103,1", {"where": "date > 20240102"}, "date in quotes"),
+        (days([0, 1]), {"per": "hour"}, "no times of day"),
         (days([0]), {"repeats": "x"}, "`repeats`"),
         (days([0]) + " / Total,1", {}, "row 3"),
-        (days([0]) + " / 1024-01-01,1", {"per": "hour"}, "stray date"),
+        (days([0]) + " / 1024-01-01 10:00,1", {"per": "hour"}, "stray date"),
         (TILL, {"needs": [Need("price")], "known": ["price"]}, "several values of 'price'"),
         (TILL, {"needs": [Need("holiday")], "known": ["holiday"]}, "2024-01-07 has no row"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_faults_name_their_cause(table, fields, message):
     with pytest.raises(ProblemError, match=message):

@@ -39,14 +39,14 @@ class Calendar:
         self.numbers = np.arange(self.size) + (first - self.starts)[self.episodes]
         self.of_row = np.full(timed.size, -1)
         self.of_row[timed] = numbers + (self.starts - first)[episodes]
-        # Each period's first row, or -1; and the latest period up to it that has one.
-        self.example = np.full(self.size, -1)
-        self.example[self.of_row[self.rows[::-1]]] = self.rows[::-1]
-        self.latest = np.maximum.accumulate(np.where(self.example >= 0, np.arange(self.size), 0))
+        some_row = np.full(self.size, -1)
+        some_row[self.of_row[self.rows]] = self.rows
+        # A row of each period, or of the last one before it that has any.
+        self.latest = some_row[np.maximum.accumulate((some_row >= 0) * np.arange(self.size))]
         start = self.start(self.numbers)
         self.times = Times(start, start, day_first=times.day_first)
         if per == "hour":
-            offset = np.round(times.local - times.instant)[self.example[self.latest]]
+            offset = np.round(times.local - times.instant)[self.latest]
             self.times = replace(self.times, instant=start - zone, local=start - zone + offset)
 
     def number(self, local: Vector) -> Indices:

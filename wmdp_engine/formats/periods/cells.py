@@ -28,8 +28,11 @@ class PeriodCells(Cells):
     def varies(self, column: int) -> bool:
         return bool(self.calendar.shared(comparable(self.rows, column), self.picked)[1].any())
 
+    def is_text(self, column: int) -> bool:
+        return self.rows.is_text(column)
+
     def origin(self, rows: Indices) -> Indices:
-        return self.rows.origin(self.calendar.example[self.calendar.latest[rows]])
+        return self.rows.origin(self.calendar.latest[rows])
 
     def row_namer(self) -> RowNamer:
         place, per, times = self.place, self.calendar.per, self.calendar.times
@@ -62,6 +65,8 @@ class PeriodCells(Cells):
 
     def _all_numbers(self, column: int) -> Vector:
         values = self.rows.any_numbers(column)
+        if column == self.roles.episode:
+            return values[self.calendar.latest]
         if column in self.roles.flags:
             return self.any_of(values)
         if column in self.amounts:
@@ -76,6 +81,8 @@ class PeriodCells(Cells):
 
     def _all_coded(self, column: int) -> Coded:
         coded = self.rows.coded(column)
+        if column == self.roles.episode:
+            return Coded(coded.codes[self.calendar.latest], coded.words)
         words = list(dict.fromkeys([*coded.words, ""]))
         if column in self.amounts:
             sums, codes = np.unique(self.any_numbers(column), return_inverse=True)

@@ -17,6 +17,8 @@ class Roles:
 
     def __init__(self, scope: Scope, time: int) -> None:
         self.scope, self.query, self.time = scope, scope.query, time
+        episode = self.query.data.episode
+        self.episode = scope.cells.find(episode) if episode else None
         needs, known = self.query.needs.values(), self.query.known
         self.flags = scope.columns_of([need.name for need in needs if need.flag])
         outcomes = [
@@ -40,7 +42,7 @@ class Roles:
 
     def needs_sums(self, parsed: Expression) -> bool:
         """Whether a condition reads other periods, or a name that is derived from an amount."""
-        if any(read.offset for read in self.scope.reads(parsed)):
+        if self._reads_other_rows(parsed):
             return True
         behind = (self.scope.behind(name) for name in self.scope.derived_in(parsed))
         return any(read.column in self.amounts for reads in behind for read in reads)
@@ -49,7 +51,7 @@ class Roles:
         """Whether a derived name makes sense only on each row, as price * quantity does."""
         parsed, need = self.query.derive[name], self.query.needs.get(name)
         reads = self.scope.reads(parsed)
-        if name in self.query.known or (need and need.names) or any(r.offset for r in reads):
+        if name in self.query.known or (need and need.names) or self._reads_other_rows(parsed):
             return False
         if parsed.steps[-1].op == "name" or not (need or self._quantities(name) & amounts):
             return False
@@ -59,6 +61,9 @@ class Roles:
             return need is not None
         described = {read.column for read in reads} - amounts - {self.time}
         return self._multiplies(parsed, amounts) or any(map(varies, described))
+
+    def _reads_other_rows(self, parsed: Expression) -> bool:
+        return self.scope.depth(parsed) > 0 or any(read.offset for read in self.scope.reads(parsed))
 
     def _steps(self, parsed: Expression) -> Iterator[Step]:
         seen: set[str] = set()

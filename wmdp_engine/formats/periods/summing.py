@@ -51,6 +51,11 @@ class _Summing:
                 "plain numbers; name a column of dates in `time`, or remove `per`. If they are a "
                 "spreadsheet's numbers for days, format them as dates and export it again"
             )
+        if self.per == "hour" and not (self.times.local % dates.DAY > 0).any():
+            raise ProblemError(
+                f"{self.cells.place}: {quoted(self.query.data.time)} has no times of day, so rows "
+                "cannot be summed by the hour; put them in it or in the next column, or use days"
+            )
         self.roles = Roles(self.scope, self.time)
         self.findings: list[str] = []
 

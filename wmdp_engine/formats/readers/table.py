@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from wmdp_engine.formats.dates import look_like_dates
+from wmdp_engine.formats.dates import look_like_clocks, look_like_dates
 from wmdp_engine.formats.sources import MAX_FILE_BYTES
 from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.documents.policy import folded
@@ -63,7 +63,7 @@ class Request:
     optional: frozenset[str] = frozenset()
     """Loaded too, where one column has the name, but with no say in the header or the sheet."""
     dates: bool = False
-    """Whether to load the columns of dates too."""
+    """Whether to load the columns of dates too, each with the times of day that follow it."""
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -80,9 +80,11 @@ class Request:
         if not self.dates:
             return []
         keys = list(map(column_key, header))
-        alone = (position for position, key in enumerate(keys) if keys.count(key) == 1)
+        alone = [position for position, key in enumerate(keys) if keys.count(key) == 1]
         found = (position for position in alone if look_like_dates(first_cells(position)))
-        return list(islice(found, MOST_DATE_COLUMNS))
+        dates = list(islice(found, MOST_DATE_COLUMNS))
+        after = (at + 1 for at in dates if at + 1 in alone)
+        return dates + [at for at in after if look_like_clocks(first_cells(at))]
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Table:
     """Where the blank rows were, counted from 0 below the header."""
     ends_in_total: bool = False
     dates: list[int] = field(default_factory=list)
-    """The columns that start with dates, if they were asked for."""
+    """The columns that start with dates or their times of day, if they were asked for."""
 
     def row_number(self, row: int) -> int:
         """As a spreadsheet shows it."""
