@@ -22,6 +22,7 @@ __all__ = ["drift", "lipschitz_violation", "serial_dependence"]
 _ENOUGH_ROWS = 2**20
 _STRETCH = 2**16
 _PERIODS = 32
+_MOST_STAKES = 2**24
 _ENOUGH_TO_RANK_AMONG = 2**10
 
 
@@ -140,12 +141,12 @@ def find_link(series: Series, state: State, level: float) -> Contrast | None:
     present sample, so each stake reads the state's history only up to its own row.
     """
     rows = _enough(np.flatnonzero(np.isfinite(state.values)))
+    rows = rows[: _MOST_STAKES // (2 + len(state.levels))]
     if rows.size < 4:
         return None
     held = series.at(rows)
-    scores, patterns = list(held.scores()), list(_patterns(state, state.values[rows]))
-    shares = sum(share for share, _ in patterns)
-    for share, pattern in patterns:
+    scores, shares = list(held.scores()), 4 * state.ordered + 2 * bool(state.levels)
+    for share, pattern in _patterns(state, state.values[rows]):
         stakes = pattern - held.groups.mean_so_far(pattern)
         stakes /= np.sqrt(np.cumsum(stakes**2) / np.arange(1, rows.size + 1)) + 1e-6
         # There are two scores, and two directions.

@@ -62,7 +62,7 @@ def periods(count: int, parts: int) -> Iterator[Subset]:
 
 def subsets_at(state: State) -> Iterator[Subset]:
     if state.ordered:
-        for relation, value, rows in _outer_quarters(state.values):
+        for relation, value, rows in _outer_thirds(state.values):
             yield Subset("state", rows, relation, value, state.name)
     for value in state.levels:
         if (rows := np.flatnonzero(state.values == value)).size:
@@ -70,13 +70,13 @@ def subsets_at(state: State) -> Iterator[Subset]:
 
 
 def subsets_after(series: Series, lag: int) -> Iterator[Subset]:
-    for relation, value, rows in _outer_quarters(_earlier(series, lag)):
+    for relation, value, rows in _outer_thirds(_earlier(series, lag)):
         yield Subset("after", rows, relation, value, lag=lag)
 
 
 def subsets_after_runs(series: Series) -> Iterator[Subset]:
     means = sum((_earlier(series, lag) for lag in range(1, RUN + 1)), np.zeros(series.size)) / RUN
-    for relation, value, rows in _outer_quarters(means):
+    for relation, value, rows in _outer_thirds(means):
         yield Subset("run", rows, relation, value)
 
 
@@ -105,14 +105,14 @@ def _earlier(series: Series, lag: int) -> Vector:
     return earlier
 
 
-def _outer_quarters(
+def _outer_thirds(
     values: Vector,
 ) -> Iterator[tuple[Literal["at least", "at most"], float, Indices]]:
     known = values[np.isfinite(values)]
     if not known.size or (least := known.min()) == (most := known.max()):
         return
-    low, high = np.quantile(known, [0.25, 0.75], method="inverted_cdf")
-    # Where most values are tied at one end, the others make the quarter.
+    low, high = np.quantile(known, [1 / 3, 2 / 3], method="inverted_cdf")
+    # Where most values are tied at one end, the others make the third.
     low, high = min(low, known[known < most].max()), max(high, known[known > least].min())
     yield "at least", float(high), np.flatnonzero(values >= high)
     yield "at most", float(low), np.flatnonzero(values <= low)

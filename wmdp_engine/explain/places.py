@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from decimal import ROUND_HALF_EVEN
+from functools import cached_property
+from typing import Any
 
 from wmdp_engine.choosing.subsets import Subset
 from wmdp_engine.explain.wording import shown
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.documents.parts import Variable
+
+_PROBES = 64
 
 
 @dataclass(frozen=True)
@@ -15,8 +19,7 @@ class Places:
 
     def during(self, period: Subset) -> str:
         first, end = period.ends
-        start, stop = self._date(first), self._date(end - 1)
-        if start and stop and start < stop:
+        if self._chronological and (start := self._date(first)) != (stop := self._date(end - 1)):
             return f"from {start} to {stop}"
         return f"in {self.rows(first, end)}"
 
@@ -28,22 +31,39 @@ class Places:
         return f"rows {start} to {stop}" + (f" of {file}" if len(self.data.uses) > 1 else "")
 
     def since(self, row: int) -> str:
-        return f"from {self._date(row) or f'row {self._row(row)[1]}'} on"
+        return f"from {self._date(row) if self._chronological else f'row {self._row(row)[1]}'} on"
 
     def where_since(self, row: int) -> str | None:
         """A condition that keeps this row and the later ones."""
-        column, date = self.data.date_column, self._date(row)
-        first, last = self._date(0), self._date(sum(u.rows_used for u in self.data.uses) - 1)
-        if not (column and date and first and last and first < date <= last):
+        if not (self._chronological and self.data.date_column):
             return None
-        return f"{name_in_formula(column)} >= '{date}'"
+        date = self._date(row)
+        start = date if isinstance(_sortable(date), float) else repr(date)
+        return f"{name_in_formula(self.data.date_column)} >= {start}"
 
-    def _date(self, row: int) -> str | None:
-        return self.data.date(row) if self.data.date else None
+    @cached_property
+    def _chronological(self) -> bool:
+        """Where episodes each start their clock again, a date does not name a stretch of rows."""
+        last = len(next(iter(self.data.columns.values()))) - 1
+        dates = [_sortable(self._date(last * k // _PROBES)) for k in range(_PROBES + 1)]
+        if not all(each != "" and type(each) is type(dates[0]) for each in dates):
+            return False
+        return bool(dates[0] != dates[-1] and dates == sorted(dates))
+
+    def _date(self, row: int) -> str:
+        return self.data.date(row) if self.data.date else ""
 
     def _row(self, row: int) -> tuple[str, str]:
         file, _, number = self.data.place(row).rpartition(", row ")
         return file, number
+
+
+def _sortable(date: str) -> Any:
+    """A `time` may be a plain number."""
+    try:
+        return float(date)
+    except ValueError:
+        return date if date[:1].isdigit() else ""
 
 
 def name_in_formula(name: str) -> str:
@@ -57,7 +77,7 @@ def label(variable: Variable, value: float) -> str:
 
 
 def amount(number: float, digits: int = 3) -> str:
-    size = shown(abs(float(number)), ROUND_HALF_EVEN, digits)
+    size = shown(abs(float(number)), ROUND_HALF_EVEN, max(digits, len(f"{abs(number):.0f}")))
     return f"-{size}" if number < 0 else size
 
 

@@ -90,7 +90,7 @@ class Remedies:
             steps.append(f"with a `drift` of {answer.drift:g}")
         advice = [f"Declare '{name}' {', '.join(steps)}."] if steps else []
         if answer.drift is not None:
-            advice.append("That is the least that the data call for; the future may need more.")
+            advice.append("That covers the shifts in these data; the future may hold larger ones.")
         if answer.drift is not None or not answer.givens:
             advice += self._modelling(examined, found)
         return " ".join(advice)

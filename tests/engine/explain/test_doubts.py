@@ -72,7 +72,7 @@ def test_a_level_that_follows_a_state_is_doubted_in_its_units(rng):
     problem = sampled({"w": rng.normal(forecast / 100), "forecast": forecast}, REAL, FORECAST)
     doubt = only_doubt(problem, "independent_of_state")
     assert re.search(
-        r"where 'forecast' was at (least 7|most 2)\d\.?\d*, 'w' averaged", doubt.detail
+        r"where 'forecast' was at (least [67]|most 3)\d\.?\d*, 'w' averaged", doubt.detail
     )
     assert 0.3 < noise_of(mended(problem))["drift"] < 0.7
 
@@ -284,6 +284,20 @@ def test_a_change_that_lasts_is_patched_with_where_and_one_that_passed_is_not(rn
     )
     assert mended(lasting)["model"]["data"]["where"] == f"date >= '{DATES[175]}'"
     assert only_doubt(passed, "stationary_system").patch is None
+
+
+@pytest.mark.parametrize(
+    ("times", "fields", "start"),
+    [
+        (TIME + 900, {"time": "date"}, "1075"),
+        ([f"{day.item():%d.%m.%Y}" for day in DATES], {}, "'2024-06-24'"),
+        ([f"{day.item():%d/%m/%Y} 08:30" for day in DATES], {"time": "date"}, "'2024-06-24"),
+    ],
+)
+def test_where_is_patched_for_any_way_of_writing_time(rng, times, fields, start):
+    columns = heated(rng, rng.uniform(-0.3, 0.3, 700), np.where(TIME < 175, 0.3, 1))
+    problem = merged(logged(columns | {"date": times}), {"model": {"data": fields}})
+    assert mended(problem)["model"]["data"]["where"].startswith(f"date >= {start}")
 
 
 def test_a_fitted_gain_that_changes_is_doubted(rng):
