@@ -237,6 +237,14 @@ def test_dates_out_of_step_are_noticed_without_time(numbers, words):
             assert words in disorder.finding and disorder.fields == {"time": "date"}
 
 
+def test_the_fields_that_mend_unclear_dates_give_their_even_reading():
+    months = [(year, month) for year in (2024, 2023) for month in range(12, 0, -1)]
+    table = csv("date,x", [(f"01/{m:02}/{y}", 12 * (y - 2023) + m) for y, m in months])
+    fields = pick(table, successors=["x"]).disorder.fields
+    assert fields == {"time": "date", "day_first": True}
+    assert columns(table, successors=["x"], **fields)["next_x"] == list(range(2, 25))
+
+
 def test_dates_in_step_raise_no_alarm():
     rows = [(e, day(n), day(-7 * n % 11), n) for n in range(9) for e in "ab"]
     table = csv("e,date,born,x", rows)
