@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from wmdp_engine.formats.selection import Selection
     from wmdp_engine.trusted.documents.request import Problem
     from wmdp_engine.trusted.documents.samples import Tables
+    from wmdp_engine.trusted.models.abstraction import Abstraction
     from wmdp_engine.trusted.models.plants.build import Plant
+    from wmdp_engine.trusted.models.priced import Case
 
 
 def check(path: ProblemFile) -> None:
@@ -36,15 +38,18 @@ def check(path: ProblemFile) -> None:
         from wmdp_engine.formats.sources import LocalSources
         from wmdp_engine.inputs import read_inputs
         from wmdp_engine.trusted.models.plants.build import Plant
+        from wmdp_engine.trusted.models.priced import Case
 
         inputs = read_inputs(problem, LocalSources(path.parent))
         tables = inputs.tables
-        _, model = learn(problem, tables)
+        recipe, model = learn(problem, tables)
         if not isinstance(model, Plant):
             cells, actions = model.grid.size, model.actions.size
             work = work or model.nominal.transitions.nnz
         elif problem.policy:
             _check_policy(problem, tables, model)
+        if problem.baseline:
+            _check_baseline(Case(problem, tables, recipe), model)
         for place, selection in inputs.selections.items():
             rows = sum(use.rows_used for use in selection.uses)
             facts.append(
@@ -88,7 +93,18 @@ def _check_policy(problem: "Problem", tables: "Tables", plant: "Plant") -> None:
     probe_rule(problem, build_plant(problem, tables, plant.system, recipe))
 
 
+def _check_baseline(case: "Case", model: "Abstraction | Plant") -> None:
+    from wmdp_engine.comparing.baseline import about_baseline, require_baseline
+    from wmdp_engine.trusted.models.plants.build import Plant
+
+    require_baseline(case, model)
+    if isinstance(model, Plant):
+        theirs = case.under_baseline()
+        with about_baseline():
+            _check_policy(theirs.problem, theirs.tables, model)
+
+
 def _needs_server(problem: "Problem", folder: Path) -> bool:
-    earlier = problem.policy and problem.policy.certificate
+    earlier = [each.certificate for each in (problem.policy, problem.baseline) if each]
     uploaded = any(data.dataset for data in problem.data().values())
-    return uploaded or bool(earlier and not (folder / earlier).is_file())
+    return uploaded or any(name and not (folder / name).is_file() for name in earlier)

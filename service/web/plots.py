@@ -155,7 +155,7 @@ def backtest_plots(paid: Array, seconds: Array | None, quantity: str, maximise: 
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             axes.set_xlabel("held-out row")
 
-    plots = [Plot(f"Cumulative {quantity} on the held-out rows")]
+    plots = [Plot(f"Cumulative {quantity}")]
     marker = "o" if rows.size == 1 else ""
     with _drawing(plots[0]) as axes:
         axes.plot(times, totals[0], color=_INK, lw=1.8, marker=marker, label="this policy")

@@ -28,9 +28,9 @@ GOALS = {
 def issued(kind):
     """With the true improvement."""
     if kind == "plant":
-        result = verified(one_day("70", criterion={"type": "discounted", "discount": 0.5}))
+        result = verified(one_day("75", criterion={"type": "discounted", "discount": 0.5}))
         ours = result.policy.act({"forecast": 50})["order"]
-        return result, 2 * (day_cost(50, 70) - day_cost(50, ours))
+        return result, 2 * (day_cost(50, 75) - day_cost(50, ours))
     baseline, goal = {"rule": {"u": "max(2 - x, 0)"}}, GOALS[kind]
     problem = shop(6).problem(1000 * LAW, baseline=baseline, start=[{"x": 0}])
     result = verified(problem | {"criterion": goal})

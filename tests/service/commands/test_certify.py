@@ -156,3 +156,11 @@ def test_help_loads_no_numerics_and_no_server():
     loaded = {line.split("|")[-1].strip() for line in report.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "pyarrow", "fastapi", "sqlalchemy"}
+
+
+def test_a_baseline_is_checked_and_compared(wmdp):
+    save(SHOP | {"baseline": {"rule": {"order": "0"}}})
+    assert "is valid" in wmdp("check p.json").words
+    assert "improvement saves at least" in wmdp("certify p.json").words
+    save(SHOP | {"baseline": {"rule": {"order": "999"}}})
+    assert "baseline.rule.order can give 999" in wmdp("check p.json", exits=2).err

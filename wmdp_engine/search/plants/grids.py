@@ -9,7 +9,7 @@ import numpy as np
 
 from wmdp_engine.choosing.edges import graded_edges
 from wmdp_engine.choosing.learn import with_grid
-from wmdp_engine.choosing.plant_sizes import Budget
+from wmdp_engine.choosing.plant_sizes import STAGE_ENTRIES, Budget
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.choosing.simulation import Runs, simulate
 from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
@@ -30,8 +30,8 @@ from wmdp_engine.trusted.space.grid import Axis
 LOPSIDED = 2.5
 NOMINAL_ENTRIES = 1e6
 # Where no action moves a state: how many times a post's cells a state may have, the fewest that it
-# keeps, and how much more the posts may take, as there is little else to solve.
-STATE_TO_POST, FEWEST_CELLS, IDLE_EFFORT = 1.5, 30, 2.0
+# keeps, and the cells of all states and posts together, each of which takes a kilobyte to check.
+STATE_TO_POST, FEWEST_CELLS, SHARED_CELLS = 1.5, 30, 5.6e5
 
 
 @dataclass
@@ -101,7 +101,8 @@ class Draft:
         free = [axis for axis in plant.grid.axes if axis.continuous and axis.name not in fixed]
         counts = self._shared(free, Budget(plant, given).free_cells(effort), visited, weights)
         if _actions_only_pay(plant):
-            effort *= IDLE_EFFORT
+            bins = max(stage.bins for stage in plant.noise_stages)
+            effort = min(effort, effort**0.4) * SHARED_CELLS * bins / STAGE_ENTRIES
             counts = _leaving_room_for_posts(plant, given, free, counts, effort)
         edges = fixed | {
             a.name: edges_of(a, visited[a.name], weights, n)
