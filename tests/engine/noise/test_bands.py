@@ -156,3 +156,29 @@ def test_margins_bound_the_linear_program_and_meet_it_on_sums(seed):
     rising = first**1.5 + second**2.0
     assert largest(added) - 1e-9 <= laws.upper(added[:, None])[0]
     assert laws.upper(rising[:, None])[0] == pytest.approx(largest(rising, slice(6, None)))
+
+
+@pytest.mark.parametrize("steps", [1, 3, 10])
+def test_a_decimal_drift_reaches_the_values_that_it_reads_as_reaching(steps):
+    at = np.arange(25)
+    values = (at - 12) / 10
+    variable = NoiseVariable(name="w", values=values.tolist(), drift=steps / 10)
+    draws = draws_of(values, counts=[10**12] * 25)
+    block = drifting_block(variable, draws, 0.05, Recipe(resolution=RESOLUTION))
+    reached = [values[(at + by).clip(0, 24)] for by in (-steps, steps)]
+    assert np.array_equal(windows_at(block, (at + 0.5) / 25), reached)
+
+
+def test_a_drift_reads_the_best_lattice_at_each_threshold():
+    draws = draws_of((np.arange(2000) + 0.5) / 2000)
+    variable = NoiseVariable(name="w", min=0, max=1, drift=0.0)
+    left, right = windows_at(drifting_block(variable, draws, 0.05, LEVELS), [0.5])
+    # The finest lattice alone gives 0.2.
+    assert 0.1 < right - left < 0.16
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_draw_of_an_open_range_says_nothing():
+    block = quantile_block(NoiseVariable(name="w"), draws_of([3.0]), 0.05, LEVELS)
+    assert np.concatenate(block.bins["w"]).tolist() == [-np.inf, np.inf]
+    assert block.points["w"].tolist() == [3.0]

@@ -88,9 +88,8 @@ def _inside(bins: Interval, means: Vector, masses: Vector) -> Vector:
         np.where(np.isinf(bins.lo), bins.hi, bins.lo),
         np.where(np.isinf(bins.hi), bins.lo, bins.hi),
     )
-    return np.where(
-        masses.any(axis=0), means, np.nan_to_num(low / 2 + high / 2, posinf=0, neginf=0)
-    )
+    low, high = (np.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
+    return np.where(masses.any(axis=0), means, low / 2 + high / 2)
 
 
 def _band_distance(

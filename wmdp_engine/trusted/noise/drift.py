@@ -22,7 +22,7 @@ from wmdp_engine.trusted.noise.blocks import NoiseBlock
 from wmdp_engine.trusted.noise.draws import Draws, order_statistics, own_bins, ranks_at
 from wmdp_engine.trusted.noise.sampled import takes_few_values
 from wmdp_engine.trusted.noise.windows import Windows, windowed_block
-from wmdp_engine.trusted.rounding import chance_down, sum_down, sum_up
+from wmdp_engine.trusted.rounding import chance_down, sum_down, sum_error, sum_up
 from wmdp_engine.trusted.uncertainty.confidence import anytime
 
 
@@ -37,8 +37,13 @@ def drifting_block(
         chances = draws.chances(*draws.at_most(variable, bins), risk)
     else:
         cuts, chances = _on_lattices(variable, draws, np.array(recipe.levels[variable.name]), risk)
+    # F rises, so a bound at one cut also serves those on one side of it.
+    floors = np.maximum.accumulate(chances[0], axis=1)
+    ceilings = np.minimum.accumulate(chances[1][:, ::-1], axis=1)[:, ::-1]
     shift = _shifted_whole if variable.whole else _shifted
-    by_class = [shift(variable, cuts, *ends, variable.drift) for ends in zip(*chances, strict=True)]
+    by_class = [
+        shift(variable, cuts, *ends, variable.drift) for ends in zip(floors, ceilings, strict=True)
+    ]
     return windowed_block(variable, by_class, draws, recipe, len(levels) or None)
 
 
@@ -86,6 +91,9 @@ def _shifted(
     variable: NoiseVariable, cuts: Interval, least: Vector, most: Vector, drift: float
 ) -> Windows:
     lefts, rights, weights = Windows.of(variable, cuts, least, most)
+    if variable.values:
+        # As floats, 0.4 − 0.3 is above 0.1, yet a drift of 0.3 is meant to reach from 0.4 to 0.1.
+        drift += sum_error() * (drift + max(map(abs, variable.span)))
     with np.errstate(invalid="ignore"):  # an infinite end stays as it is
         lefts, rights = sum_down(lefts, np.array(-drift)), sum_up(rights, np.array(drift))
     return Windows(lefts.clip(*variable.span), rights.clip(*variable.span), weights)
@@ -100,8 +108,7 @@ def _shifted_whole(
     the same with k + m and k + m + 1. That is read at each cut, and at each that r moves one to.
     """
     whole, one = np.floor(np.array(drift)), np.ones(())
-    part, floor = drift - whole, np.append(0.0, np.maximum.accumulate(least))
-    ceiling = np.append(np.minimum.accumulate(most[::-1])[::-1], 1.0)
+    part, floor, ceiling = drift - whole, np.append(0.0, least), np.append(most, 1.0)
     moved = cuts
     if not variable.values:
         at = np.unique(np.add.outer(cuts.hi, [-whole - 1, -whole, whole, whole + 1]))
