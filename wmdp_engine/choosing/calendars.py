@@ -36,11 +36,14 @@ def calendar_states(model: Dynamics) -> set[str]:
     return unmoved_states(model) - reached_from(model, set_elsewhere)
 
 
-def rows_follow_noise(model: Dynamics, is_log: bool) -> bool:
-    """Whether `where`, or the end of a run, reads anything that earlier noise may have moved."""
+def rows_follow_noise(model: Dynamics, is_log: bool, has_sets: bool = False) -> bool:
+    """Whether `where`, or the end of a run, reads anything that earlier noise may have moved.
+
+    `has_sets` says that the criterion ends a run too, on `reach` or `avoid`.
+    """
     if (data := model.data) is None:
         return False
-    if model.can_stop and (is_log or data.episode):
+    if (model.can_stop or has_sets) and (is_log or data.episode):
         return True
     if data.where is None:
         return False

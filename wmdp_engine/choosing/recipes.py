@@ -29,7 +29,7 @@ from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.draws import ranks_at
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
-from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
+from wmdp_engine.trusted.noise.whole import has_fixed_sample, kind_of, noise_groups, statement_of
 from wmdp_engine.trusted.rounding import times
 
 Edges = dict[str, list[float]]
@@ -42,6 +42,8 @@ MOST_BINS, LEAST_BINS = 200, 8
 NOMINAL_ENTRIES = 1e7
 FIRST_CELLS = {0: 1, 1: 100, 2: 40, 3: 16, 4: 10}
 PLANT_ATOMS = 48
+# Where the noise may decide the number of samples, the recipe is that of one of these numbers.
+SIZE_LADDER = (300, 5000, 10**7)
 TAIL_LEVELS = np.geomspace(3e-7, 1e-3, 24)
 RESOLUTION = Resolution(
     few_values=1024,
@@ -70,7 +72,8 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
         statements += logged_measures(problem.measures)
         edges, shares = _log_edges(problem, model, samples.total), _shares(problem, statements)
         return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
-    edges, bins = _cells_and_bins(model, fixed_edges(model, tables), samples.total)
+    n = _size(model, _sampling(problem, model, is_log(model, samples)), samples.total)
+    edges, bins = _cells_and_bins(model, fixed_edges(model, tables), n)
     edges = with_thresholds(problem, edges, fixed_edges(model, tables))
     return _dynamics_recipe(problem, model, samples, edges, bins, _atoms(model, edges))
 
@@ -79,7 +82,8 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     """Its noise is settled here. Its grid is a coarse one, from which the search refines."""
     chance = isinstance(problem.criterion.meaning, Probability)
     samples, most = tables.get(DATA, Samples({})), most_bins(model, chance)
-    wanted = {v.name: _wanted_bins(v, g, samples.total) for g in noise_groups(model) for v in g}
+    n = _size(model, _sampling(problem, model, is_log(model, samples)), samples.total)
+    wanted = {v.name: _wanted_bins(v, g, n) for g in noise_groups(model) for v in g}
     if chance:
         # A probability jumps, so its error is of first order in the bins.
         wanted |= {
@@ -121,6 +125,35 @@ def _relaxes(model: Dynamics) -> bool:
     return smooth and len(listed) + sum(a.ranged for a in model.action) <= MAX_RANGED_ACTIONS
 
 
+def _sampling(problem: Problem, model: Dynamics, logged: bool) -> Recipe:
+    """The part of the recipe that says which numbers of samples were fixed in advance."""
+    given = {name for each in model.noise for name in each.givens}
+    has_sets = isinstance(problem.criterion.meaning, Probability)
+    return Recipe(
+        resolution=RESOLUTION,
+        any_time=rows_follow_noise(model, logged, has_sets),
+        calendar=sorted(given and given & calendar_states(model)),
+    )
+
+
+def _on_ladder(model: Dynamics, sampling: Recipe) -> bool:
+    """Whether the noise may have decided n, while n places an interval. The rungs then share α."""
+    groups = [group for group in noise_groups(model) if not group[0].distribution]
+    if any(has_fixed_sample(group, sampling) for group in groups):
+        return False
+    # A drift's lattices pay for every threshold, wherever its levels lie.
+    if len(groups) == 1 and groups[0][0].drift is not None:
+        return False
+    return not all(_keeps_values(variable, group) for group in groups for variable in group)
+
+
+def _size(model: Dynamics, sampling: Recipe, n: int) -> int:
+    """The number of samples that the recipe is made for."""
+    if not _on_ladder(model, sampling):
+        return n
+    return min(SIZE_LADDER, key=lambda rung: abs(math.log(max(n, 1) / rung)))
+
+
 def _dynamics_recipe(
     problem: Problem,
     model: Dynamics,
@@ -130,8 +163,9 @@ def _dynamics_recipe(
     atoms: int,
 ) -> Recipe:
     ranks, levels, cuts, ridge, statements, bins = {}, {}, {}, {}, [], {}
-    logged, given = is_log(model, samples), {n for each in model.noise for n in each.givens}
-    any_time = rows_follow_noise(model, logged)
+    logged = is_log(model, samples)
+    sampling = _sampling(problem, model, logged)
+    any_time, n = sampling.any_time, _size(model, sampling, samples.total)
     for group in noise_groups(model):
         first, kind = group[0], kind_of(group, RESOLUTION)
         if kind == "known":
@@ -151,8 +185,9 @@ def _dynamics_recipe(
                 continue
             levels[name] = _levels(wanted[name]).tolist()
             if len(group) > 1:
-                bins[name] = min(wanted[name], _joint_cells(group, samples.total))
-    for equation in logged_equations(model) if is_log(model, samples) else ():
+                bins[name] = min(wanted[name], _joint_cells(group, n))
+    rungs = dict.fromkeys(statements, len(SIZE_LADDER) if _on_ladder(model, sampling) else 1)
+    for equation in logged_equations(model) if logged else ():
         if equation.unknowns:
             statements.append(equation.statement)
             low, high = next(state.span for state in model.state if state.name == equation.state)
@@ -166,10 +201,12 @@ def _dynamics_recipe(
         levels=levels,
         bins=bins,
         any_time=any_time,
-        calendar=sorted(given and given & calendar_states(model)),
+        calendar=sampling.calendar,
         cuts=cuts,
         ridge=ridge,
-        shares=_shares(problem, statements),
+        shares={
+            name: share / rungs.get(name, 1) for name, share in _shares(problem, statements).items()
+        },
     )
 
 
@@ -182,8 +219,10 @@ def _cuts(problem: Problem, law: KnownLaw, count: int) -> Vector:
     return cuts
 
 
-def binning_errors(model: Dynamics, n: int) -> dict[str, float]:
+def binning_errors(problem: Problem, model: Dynamics, n: int) -> dict[str, float]:
     """How far, in W, each noise's nominal law can be from that of n draws, or its known law."""
+    sampling = _sampling(problem, model, False)
+    n = _size(model, sampling, n)
     edges, bins = _cells_and_bins(model, fixed_edges(model, {}), n)
     atoms, errors = _atoms(model, edges), {}
     for group in noise_groups(model):
@@ -196,8 +235,8 @@ def binning_errors(model: Dynamics, n: int) -> dict[str, float]:
                     name
                 ]
                 continue
-            if variable.given and kind != "joint" and variable.count > count:
-                # The classes share bins that follow the draws, so one class's may be of any width.
+            if (variable.given or sampling.any_time) and kind != "joint" and variable.count > count:
+                # The windows share their ends, so one class's bins may be of any width.
                 errors[name] = float(extent)
             elif kind == "ranks":
                 # This share at most lies strictly between two ranks. It moves at most its bin's
@@ -276,10 +315,13 @@ def _effort(model: Dynamics, axes: int) -> int:
     return 2 if any(variable.radius for variable in model.noise) else 1
 
 
+def _keeps_values(variable: NoiseVariable, group: Sequence[NoiseVariable]) -> bool:
+    few = RESOLUTION.few_values if len(group) == 1 else 64
+    return bool(variable.values) or variable.count <= few
+
+
 def _wanted_bins(variable: NoiseVariable, group: Sequence[NoiseVariable], n: int) -> int:
-    if variable.values or (
-        variable.count <= RESOLUTION.few_values and (len(group) == 1 or variable.count <= 64)
-    ):
+    if _keeps_values(variable, group):
         return int(variable.count)
     if variable.distribution:
         return MOST_BINS * 3 // 4 if variable.radius else 2 * MOST_BINS

@@ -26,6 +26,7 @@ from wmdp_engine.trusted.models.dynamics.regularity import Slopes, why_irregular
 from wmdp_engine.trusted.models.lipschitz import in_metric
 from wmdp_engine.trusted.models.logs.build import cost_constant, logged_cost
 from wmdp_engine.trusted.models.pairs import Model, allowed_expression
+from wmdp_engine.trusted.noise.idle import without_idle_noise
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
 from wmdp_engine.trusted.rounding import times
 
@@ -70,6 +71,7 @@ class Design:
 
 
 def plan(problem: Problem) -> SampleSize:
+    problem = without_idle_noise(problem)
     model, target = problem.model, problem.target_loss
     assert isinstance(model, Dynamics | Transitions) and target is not None
     _require_supported(problem, model)
@@ -181,7 +183,7 @@ def _noise_designs(problem: Problem, model: Dynamics) -> list[Design] | Unavaila
         def blur(n: int) -> float:
             errors = {noise.name: noise.radius or 0.0 for noise in model.noise}
             if binned:
-                errors |= {name: binning_errors(model, n)[name] for name in binned}
+                errors |= {name: binning_errors(problem, model, n)[name] for name in binned}
             return sum(times(weight[name], error) for name, error in errors.items())
 
         def loss(n: float) -> float:

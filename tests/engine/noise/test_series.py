@@ -18,6 +18,10 @@ from tests.engine.truth import (
     iterated_cost,
 )
 from wmdp_engine import certify
+from wmdp_engine.choosing.recipes import choose
+from wmdp_engine.formats.sources import LocalSources
+from wmdp_engine.inputs import read_inputs
+from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.documents.archive import RECIPE
 from wmdp_engine.trusted.verify import verify
 
@@ -171,6 +175,38 @@ def test_a_calendar_that_the_noise_moves_fails_the_check():
     assert recipe["calendar"] == ["b"]
     forged = result.files | {RECIPE: json.dumps(recipe | {"calendar": ["a", "b"]}).encode()}
     assert "'a' is no calendar" in verify(result.certificate, forged)[-1].detail
+
+
+def recipe_of(problem):
+    problem = parse_problem(problem).at()
+    return choose(problem, read_inputs(problem, LocalSources()).tables)
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_the_recipes_of_all_sizes_share_alpha_where_the_noise_may_decide_the_size(joint):
+    spent = {}
+    for n in np.geomspace(1, 1e12, 60).astype(int):
+        columns = {"w": [0.5], "z": [0.5], "x": [0], "n": [int(n)]}
+        noise = [{"name": name, "min": 0, "max": 1, "given": "x"} for name in "wz"[: 1 + joint]]
+        problem = changed(SHOP.problem([]), noise=noise, next={"x": "w > 0.5"}, cost="w")
+        recipe = recipe_of(changed(problem, data={"columns": columns, "repeats": "n"}))
+        spent[recipe.model_dump_json()] = sum(recipe.shares.values())
+    assert len(spent) > 1 and sum(spent.values()) <= 0.05
+
+
+def test_episodes_that_a_set_ends_fix_no_size():
+    problem = with_series(SHOP.problem([]), {"w": [1, 2], "run": [0, 1]})
+    model = problem["model"]
+    model["state"], model["data"]["episode"] = [model["state"][0] | {"outside": "saturate"}], "run"
+    assert not recipe_of(problem).any_time
+    assert recipe_of(problem | {"criterion": {"type": "probability", "avoid": "x == 0"}}).any_time
+
+
+def test_a_plan_leaves_out_idle_noise_as_the_certificate_does():
+    plain = changed(SHOP.problem([]), cost="abs(x - w)", next={"x": "u"}, data=None)
+    plain |= {"task": "plan", "target_loss": 1.0}
+    idle = changed(plain, noise=[*plain["model"]["noise"], {"name": "z", "given": "x"}])
+    assert certify(plain).plan.recommended and certify(idle).plan == certify(plain).plan
 
 
 W, Z = integer("w", 12), integer("z", 1)
