@@ -1,7 +1,7 @@
 """Reading the files of any format as today's documents, so that one checker serves them all.
 
-In format 1 the recipe has no `resolution` or `atoms`, the witness holds estimates too,
-`model_error` is added before a state saturates, and noise that nothing reads is learned too.
+In format 1 the recipe has no `resolution` or `atoms`, the witness holds estimates too, and
+`model_error` is added before a state saturates.
 
 A mended fault applies to every format, or a forger would claim the old one. So a certificate that
 rested on one fails, and `faults_in` names it.
@@ -66,9 +66,8 @@ def read(format: int, files: Mapping[str, bytes]) -> Evidence:
     if format == 1:
         recipe = _upgraded(problem, recipe)
         arrays = {name: array for name, array in arrays.items() if not name.endswith("estimate")}
-    else:
-        problem = without_idle_noise(problem)
     tables, recipe = archive.tables_in(files), Recipe.model_validate(recipe)
+    problem = without_idle_noise(problem, recipe)
     witness = read_witness(problem.criterion.meaning, recipe, arrays)
     return Evidence(format, problem, tables, recipe, witness)
 

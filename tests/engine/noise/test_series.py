@@ -1,6 +1,7 @@
 """Certificates from noise that drifts, is censored, is given several states, or is idle."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -140,6 +141,15 @@ def test_a_second_noise_costs_little_and_an_idle_one_nothing():
     assert not judged(results[2], plant, 3e-4)
     bounds = [each.certificate.loss_bound for each in results]
     assert bounds[1] == bounds[0] and bounds[2] < 2 * bounds[0]
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_a_bundle_that_learned_its_idle_noise_verifies(independent, monkeypatch):
+    problem = with_series(SHOP.problem([]), {"w": [1, 2, 5], "z": [0, 1, 1]})
+    noise = [*problem["model"]["noise"], integer("z", 1)]
+    monkeypatch.setattr(sys.modules[certify.__module__], "without_idle_noise", lambda each: each)
+    result = verified(changed(problem, noise=noise, independent_noise=independent))
+    assert any("z" in statement for statement in result.certificate.alpha_shares)
 
 
 def shop_with_days(rng, n, **model):

@@ -1,8 +1,10 @@
 """Noise that no expression reads. It changes no cost, so nothing need be learned of it."""
 
 from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import parse
+from wmdp_engine.trusted.noise.whole import statement_of
 
 
 def idle_noise(problem: Problem) -> list[str]:
@@ -18,10 +20,14 @@ def idle_noise(problem: Problem) -> list[str]:
     return [] if sampled and sampled <= set(idle) else idle
 
 
-def without_idle_noise(problem: Problem) -> Problem:
+def without_idle_noise(problem: Problem, recipe: Recipe | None = None) -> Problem:
+    """A recipe that learns the idle noise keeps it, which is as sound."""
     if not (idle := idle_noise(problem)):
         return problem
     model = problem.model
     assert isinstance(model, Dynamics)
+    groups = [model.noise, *([noise] for noise in model.noise if noise.name in idle)]
+    if recipe and (recipe.cuts.keys() & idle or recipe.shares.keys() & map(statement_of, groups)):
+        return problem
     kept = [noise for noise in model.noise if noise.name not in idle]
     return problem.model_copy(update={"model": model.model_copy(update={"noise": kept})})
