@@ -25,7 +25,7 @@ from pydantic import BaseModel, ValidationError
 
 from wmdp import LOCAL_SERVER
 from wmdp.audit_schemas import Series
-from wmdp.documents import LocalTables, difference, sendable, sendable_patch
+from wmdp.documents import LocalTables, difference, plain_patch
 from wmdp.schemas import (
     UNENDED,
     Batch,
@@ -36,7 +36,7 @@ from wmdp.schemas import (
     JobPage,
     variant_prefix,
 )
-from wmdp_engine.formats.payloads import plain_value, table_bytes
+from wmdp_engine.formats.payloads import plain_problem, plain_value, table_bytes
 from wmdp_engine.formats.problem_file import load_template
 from wmdp_engine.formats.templates import LET, filled
 from wmdp_engine.parsing import parse_problem
@@ -152,6 +152,10 @@ class Client:
     def job(self, id: str) -> Job:
         return self._read(Job, "GET", _path("jobs", id))
 
+    def problem(self, id: str) -> dict[str, Any]:
+        """What a job was asked, in a form that can be submitted again."""
+        return dict(self._request("GET", _path("jobs", id, "problem")).json())
+
     def jobs(self, **filters: Any) -> Iterator[Job]:
         """Newest first, with the filters of `GET /v1/jobs`."""
         for page in self._pages(JobPage, "/v1/jobs", filters):
@@ -195,16 +199,18 @@ class Client:
                 raise ProblemError(f"variants[{position}]: give a dict of the fields to change")
         templated = any(LET in each for each in (template, *patches))
         with _naming(origin):
-            shared = {} if templated else sendable(template, tables.store)
+            shared = {} if templated else plain_problem(template, tables.store)
         sent: list[Patch] = []
         for position, patch in enumerate(patches):
             with _naming(origin + variant_prefix(position, patch)):
                 if templated:
-                    own = sendable(filled(merged(template, patch), tables.folder), tables.store)
+                    own = plain_problem(
+                        filled(merged(template, patch), tables.folder), tables.store
+                    )
                     shared = shared or own
                     sent.append(difference(shared, own))
                 else:
-                    sent.append(sendable_patch(patch, tables.store))
+                    sent.append(plain_patch(patch, tables.store))
                 if not position:  # the server checks the others, once it knows that they fit
                     parse_problem(merged(shared, sent[0]))
         self._upload_new(tables)
@@ -220,8 +226,7 @@ class Client:
         for job in reversed(list(self.jobs(batch=self.wait_batch(id).id, limit=500))):
             assumptions = job.certificate.assumptions if job.certificate else []
             if patch := next((each.patch for each in assumptions if each.patch), None):
-                problem = self._request("GET", _path("jobs", job.id, "problem")).json()
-                problems[job.id] = merged(problem, patch)
+                problems[job.id] = merged(self.problem(job.id), patch)
         if not problems:
             return {}
         body = {"problems": list(problems.values())}
@@ -293,7 +298,7 @@ class Client:
         """Valid JSON, whose tables are on the server."""
         template, tables, origin = _opened(problem)
         with _naming(origin):
-            document = sendable(filled(template, tables.folder), tables.store) | fields
+            document = plain_problem(filled(template, tables.folder), tables.store) | fields
             parse_problem(document)
         self._upload_new(tables)
         return document

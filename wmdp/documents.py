@@ -12,7 +12,6 @@ from wmdp_engine.patches import Patch
 
 Store = Callable[[Any], str]
 
-_PLACES = {*TABLE_PLACES, ("baseline", "table")}
 _SOURCES = {"dataset", "columns", "file"}
 
 
@@ -35,17 +34,10 @@ class LocalTables:
         return self._ids[path]
 
 
-def sendable(problem: Mapping[str, Any], store: Store) -> dict[str, Any]:
-    document = plain_problem(problem, store)
-    if document.get("baseline"):  # it is written as a policy is
-        document["baseline"] = plain_problem({"policy": document["baseline"]}, store)["policy"]
-    return document
-
-
-def sendable_patch(patch: Mapping[str, Any], store: Store) -> Patch:
+def plain_patch(patch: Mapping[str, Any], store: Store) -> Patch:
     """Its nulls stay, and a table that it names takes the place of the problem's."""
-    document = sendable(patch, store)
-    for place in _PLACES:
+    document = plain_problem(patch, store)
+    for place in TABLE_PLACES:
         if not isinstance(data := _at(document, place), dict):
             continue
         if data.keys() & _SOURCES:
@@ -56,7 +48,7 @@ def sendable_patch(patch: Mapping[str, Any], store: Store) -> Patch:
 
 
 def files_named(problem: Mapping[str, Any]) -> list[str]:
-    tables = (_at(problem, place) for place in _PLACES)
+    tables = (_at(problem, place) for place in TABLE_PLACES)
     files = (table.get("file") if isinstance(table, Mapping) else table for table in tables)
     return [file for file in files if isinstance(file, str)]
 

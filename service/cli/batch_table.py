@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,14 +10,13 @@ from typing import Any
 
 from service.cli.display import print_facts, print_table
 from service.cli.files import write_file
+from service.cli.mending import MOST_ROUNDS, changes
 from service.web.numbers import about, at_least, at_most
 from wmdp.client import Client
 from wmdp.joint_confidence import explained
-from wmdp.schemas import Job
 from wmdp_engine.formats.export import safe_cell
 
-MOST_MENDS = 2
-SHOWN_ROWS = 40
+SHOWN_ROWS, SHOWN_DOUBTS = 40, 3
 
 Row = dict[str, str]
 
@@ -35,7 +33,7 @@ _LEADING = [
     "backtest_saving",
     "doubts",
     "remedies",
-    "patches",
+    "mended",
     "error",
 ]
 _SHARES = {"loss_share", "backtest_saving", "relative_loss_bound"}
@@ -63,28 +61,27 @@ class Results:
 
     def mend(self, client: Client, batch_id: str, progress: Callable[[str, float], None]) -> None:
         """Put in each doubted row's place the certificate that follows its patches."""
-        for row in self.rows:
-            row["patches"] = ""
-        for _ in range(MOST_MENDS):
+        first = [row["job_id"] for row in self.rows]
+        for _ in range(MOST_ROUNDS):
             if not (successors := client.mend_batch(batch_id)):
-                return
+                break
             batch_id = str(next(iter(successors.values())).batch_id)
             client.wait_batch(batch_id, progress)
-            self.notes.append(f"batch {batch_id} has {len(successors):,} with a patch")
             again = {row["job_id"]: row for row in Results.of(client, batch_id).rows}
             for row in self.rows:
                 if successor := successors.get(row["job_id"]):
-                    self._replace(row, again[successor.id], client.job(row["job_id"]))
+                    self._replace(row, again[successor.id])
+        for row, id in zip(self.rows, first, strict=True):
+            row["mended"] = ""
+            if row["job_id"] != id:
+                row["mended"] = "; ".join(changes(*map(client.problem, (id, row["job_id"]))))
 
-    def _replace(self, row: Row, mended: Row, doubted: Job) -> None:
-        if mended["status"] != "succeeded":
-            why = mended["error"] or mended["status"]
-            self.notes.append(f"{row['name']} stays as it was: with its patch, {why}")
-            return
-        assert doubted.certificate is not None
-        patch = next(each.patch for each in doubted.certificate.assumptions if each.patch)
-        patches = [*json.loads(row["patches"] or "[]"), patch]
-        row.update(mended, patches=json.dumps(patches, ensure_ascii=False))
+    def _replace(self, row: Row, mended: Row) -> None:
+        if mended["status"] == "succeeded":
+            row.update(mended)
+        else:
+            why = mended["error"] or f"its job was {mended['status']}"
+            self.notes.append(f"{row['name']} stays as it was, since with its patch: {why}")
 
     def csv(self) -> bytes:
         """The server has made the text safe, and a second `'` would spoil a negative number."""
@@ -104,9 +101,15 @@ class Results:
             print(f"and {len(self.rows) - SHOWN_ROWS:,} more")
         for row in [row for row in self.rows if row["error"]][:SHOWN_ROWS]:
             print(f"{row['name'] or row['job_id']}: {row['error']}")
-        facts = [("mended", note) for note in self.notes]
-        if any(row.get("doubts") and "patches" not in row for row in self.rows):
-            facts.append(("doubts", "The saved table says why. --mend follows their patches."))
+        mended = [row for row in self.rows[:SHOWN_ROWS] if row.get("mended")]
+        facts = [("mended", f"{row['name']}: {row['mended']}") for row in mended]
+        facts += [("not mended", note) for note in self.notes]
+        doubted = [row for row in self.rows if row.get("doubts")]
+        facts += [("doubt", f"{row['name']}: {row['doubts']}") for row in doubted[:SHOWN_DOUBTS]]
+        if len(doubted) > SHOWN_DOUBTS:
+            facts.append(("doubt", f"and {len(doubted) - SHOWN_DOUBTS:,} more, in the whole table"))
+        if doubted and "mended" not in doubted[0]:
+            facts.append(("next", "--mend certifies these again, with their doubts' patches"))
         confidences = [float(row["confidence"]) for row in self.rows if row["confidence"]]
         print_facts([*facts, ("confidence", explained(confidences, len(self.rows)))])
 
@@ -159,7 +162,7 @@ def _in_short(row: Row) -> Iterator[tuple[str, str]]:
         return cell if (number := _number(cell)) is None else spell(number)
 
     yield "name", _typed("name", row["name"]) or row["job_id"]
-    yield "verdict", (row["verdict"] or row["status"]) + ", mended" * bool(row.get("patches"))
+    yield "verdict", row["verdict"] or row["status"]
     yield "start", shown("start", about)
     yield "action", shown("action", about)
     yield "loss at most", shown("loss_share", lambda share: f"{at_most(100 * share, 2)}%")

@@ -52,14 +52,14 @@ def holds_sales(cells: Cells, column: int) -> bool:
     name = column_key(cells.table.header[column])
     if _NOT_SALES.fullmatch(name) or TOTAL.match(name) or not holds_numbers(cells, column):
         return False
-    values = cells.any_numbers(column)
+    values = np.delete(cells.any_numbers(column), cells.totals)
     return not np.isin(values[np.isfinite(values)], (0, 1)).all()
 
 
 def distinct_values(cells: Cells, column: int) -> list[str]:
     """In alphabetical order. Spellings that differ in letter case alone count as one."""
     coded = cells.coded(column)
-    codes = coded.codes[: cells.table.size - cells.table.ends_in_total]
+    codes = np.delete(coded.codes, cells.totals)
     counts = np.bincount(codes, minlength=len(coded.words))
     commonest: dict[str, str] = {}
     for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:

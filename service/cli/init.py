@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 from pathlib import Path
 from random import Random
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -26,16 +26,43 @@ RUNNING_COSTS = {"new": 0, "worn": 2, "broken": 10}
 REPAIR_COST = 4
 
 
+def _sales_option(*names: str, metavar: str | None = "COLUMN", help: str) -> Any:
+    panel = "Your own sales. What you do not say is guessed"
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
+
+
 def init(
     path: Annotated[Path, typer.Argument(metavar="[PROBLEM.yaml]")] = Path("problem.yaml"),
     kind: Annotated[
         Kind, typer.Option(help="What you have: equations, only a log, or the whole model.")
     ] = "dynamics",
     force: Force = False,
+    sales: Annotated[
+        Path | None, _sales_option(metavar="EXPORT", help="Order for tomorrow, from this file.")
+    ] = None,
+    date: Annotated[str | None, _sales_option(help="The column of dates.")] = None,
+    product: Annotated[str | None, _sales_option(help="It names each row's product.")] = None,
+    quantity: Annotated[str | None, _sales_option(help="The number sold.")] = None,
+    sold_out: Annotated[str | None, _sales_option(help="It marks a sell-out.")] = None,
+    day_first: Annotated[
+        bool | None,
+        _sales_option("--day-first/--month-first", metavar=None, help="How to read 01/02/2024."),
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, _sales_option(metavar="MARK", help="The decimal mark: . or ,")
+    ] = None,
+    sheet: Annotated[str | None, _sales_option(metavar="NAME", help="A workbook's sheet.")] = None,
 ) -> None:
-    """Write a commented starter problem, with a made-up table beside it."""
+    """Write a commented problem: a starter with a made-up table, or one for your own sales."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise ProblemError(f"{path}: the starter has comments, so its name must end in .yaml")
+    told = date, product, quantity, sold_out, day_first, decimal, sheet
+    if sales:
+        if kind != "dynamics":
+            raise ProblemError("--sales writes a `dynamics` model; remove --kind")
+        return _from_sales(path, sales, told, force)
+    if any(each is not None for each in told):
+        raise ProblemError("the flags that describe a file need --sales EXPORT; add it")
     table = path.with_suffix(".csv")
     if not force:
         refuse_existing(path, table)
@@ -44,6 +71,22 @@ def init(
     write_file(path, starter.replace("TABLE", json.dumps(table.name, ensure_ascii=False)))
     write_file(table, "\n".join(rows) + "\n")
     print(f"wrote {path} and {table}, whose rows are made up; next: wmdp certify {path}")
+
+
+def _from_sales(path: Path, export: Path, told: tuple[Any, ...], force: bool) -> None:
+    from service.cli.display import print_facts
+    from service.cli.ordering import Ordering
+    from service.cli.sales import Told, read_sales
+
+    if not force:
+        refuse_existing(path)
+    if path.exists() and export.exists() and path.samefile(export):
+        raise ProblemError(f"{path} is the export itself; choose another name")
+    ordering = Ordering(read_sales(export, Told(*told)), export, path)
+    text, facts = ordering.text(), list(ordering.facts())
+    write_file(path, text)
+    print(f"wrote {path}, with these guesses; correct any in the file")
+    print_facts(facts)
 
 
 def _demand() -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from service.cli.columns import distinct_values, holds_sales, named_columns, read_cells
 from wmdp_engine.formats.cells import respelled
-from wmdp_engine.formats.figures import data_of
+from wmdp_engine.formats.figures import data_of, variables_of
 from wmdp_engine.formats.problem_file import load_template
 from wmdp_engine.formats.readers.table import column_key
 from wmdp_engine.formats.templates import LET, column_literal, names_in, outline, text_literal
@@ -90,7 +90,8 @@ class _Plan:
             target = self._target()
             derive = {name: text for name, text in self.data.derive.items() if name != target}
             read = _read_by(self.data.model_copy(update={"derive": derive}))
-            return (read | {*self._variables("state"), *self._variables("noise")}) - {target}
+            declared = (variables_of(self.problem, field) for field in ("state", "noise"))
+            return read.union(*declared) - {target}
         first = str(self.template[LET].get(PRODUCT))
         read = _read_by(self.data) - {first}
         return read | {each.replace(first, name) for each in read for name in names}
@@ -116,7 +117,7 @@ class _Plan:
     def _target(self) -> str:
         if self.choice.read_as:
             return self.choice.read_as
-        noise = self._variables("noise")
+        noise = list(variables_of(self.problem, "noise"))
         if len(noise) == 1:
             with worded():
                 source = parse(self.data.derive.get(noise[0], "x"), "model.data.derive")
@@ -126,11 +127,6 @@ class _Plan:
             f"it is not clear what each column of {self.cells.place} stands for; give that name "
             f"with --as, or write $product for the column and add `{LET}: {{product: …}}`"
         )
-
-    def _variables(self, field: str) -> list[str]:
-        written = self.problem["model"].get(field)
-        variables = written if isinstance(written, list) else []
-        return [str(each.get("name")) for each in variables if isinstance(each, dict)]
 
 
 def _read_by(data: Data) -> set[str]:

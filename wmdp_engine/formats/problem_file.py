@@ -53,7 +53,7 @@ def load_value(path: Path) -> Any:
     """JSON if the name ends in `.json`, else YAML."""
     text, _ = decode(read_unpacked(path))
     try:
-        return _from_json(text) if plain_name(path).suffix.lower() == ".json" else _from_yaml(text)
+        return _from_json(text) if plain_name(path).suffix.lower() == ".json" else from_yaml(text)
     except ProblemError as error:
         raise type(error)(f"{path}: {error.detail}") from None
     except RecursionError:
@@ -95,7 +95,7 @@ for _tag, _pattern in {
 _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(str(node.value)))
 
 
-def _from_yaml(text: str) -> Any:
+def from_yaml(text: str) -> Any:
     if len(text) > MAX_YAML_CHARACTERS:
         raise TooLargeError(
             f"YAML is limited to {MAX_YAML_CHARACTERS:,} characters; use JSON, or a `table` file"

@@ -1,0 +1,84 @@
+"""`let` in a problem file."""
+
+from datetime import date, timedelta
+
+import pytest
+
+from wmdp_engine.formats.templates import filled
+from wmdp_engine.trusted.errors import ProblemError
+
+BACK = {"derive": {"sold": "x", "usual": "mean_before(sold, 2)"}}
+
+
+@pytest.fixture
+def figure(tmp_path):
+    """On ten days from a Monday, newest first, on which `x` counts from 1."""
+    rows = [f"{date(2024, 1, 1) + timedelta(n):%d/%m/%Y},{n + 1}" for n in range(10)]
+    (tmp_path / "t.csv").write_text("\n".join(["day,x", *rows[::-1]]))
+
+    def find(written, data=BACK, let=None, **fields):
+        model = {"data": {"file": "t.csv", "time": "day", "day_first": True} | data}
+        problem = {"let": {"it": written} | (let or {}), "model": model, "found": ["$it"]}
+        return filled(problem | {"labels": {"it": "$it"}} | fields, tmp_path)
+
+    return find
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ({"min": "sold"}, 3),
+        ({"max": "2 * usual"}, 17),
+        ({"last": "x"}, 10),
+        ({"mean": "sold"}, 4.5),
+        ({"quantile": 0.75, "of": "sold"}, 5),
+        ({"next": "usual"}, 9.5),
+        ({"next": "lag(x, 7) + weekday(day)"}, 4 + 3),
+    ],
+)
+def test_a_figure_has_its_value_and_a_baseline_sees_no_held_out_row(figure, written, expected):
+    assert figure(written, backtest={"last": 0.5})["found"] == [expected]
+
+
+def test_the_next_period_is_the_first_that_where_keeps(figure):
+    data = BACK | {"per": "day", "where": "weekday(day) != 3"}
+    assert figure({"next": "day"}, data)["labels"] == {"it": "2024-01-12"}
+    assert figure({"next": "usual"}, data)["found"] == [(10 + 0) / 2]
+
+
+def test_a_figure_may_read_others_in_any_order(figure):
+    assert figure({"max": "x - $low"}, let={"low": {"min": "0 - x"}})["found"] == [20]
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ({"next": "sold"}, "let.it: the next 'x' is not known yet"),
+        ({"max": "$it"}, "in a circle"),
+        ({"max": "y"}, "no column 'y', which let.it reads"),
+        ({"median": "x"}, "let.it.median: unknown field"),
+        ({"quantile": 0.5}, "let.it: write a quantile as"),
+        ([1], "let.it: give text"),
+    ],
+)
+def test_a_wrong_figure_is_named(figure, written, message):
+    with pytest.raises(ProblemError, match=message):
+        figure(written)
+
+
+def test_text_never_ends_its_quotes_and_a_number_stays_one(tmp_path):
+    let = {"p": "a' or 1 or `b", "n": -2}
+    model = {"cost": "$n^2 + $p + `$p sold` + (c == '$p')", "state": [{"min": "$n"}]}
+    assert filled({"let": let, "name": "$p for $$$n", "model": model}, tmp_path) == {
+        "name": "a' or 1 or `b for $-2",
+        "model": {
+            "cost": "(-2)^2 + `a' or 1 or ｀b` + `a' or 1 or ｀b sold` + (c == \"a' or 1 or `b\")",
+            "state": [{"min": -2}],
+        },
+    }
+
+
+def test_a_dollar_sign_is_plain_without_let_and_a_slip_is_named_with_it(tmp_path):
+    assert filled({"name": "$p"}, tmp_path) == {"name": "$p"}
+    with pytest.raises(ProblemError, match=r"\$p in '\$p' is not in `let`"):
+        filled({"name": "$p", "let": {"q": 1}}, tmp_path)
