@@ -16,7 +16,6 @@ from service.cli.columns import distinct_values, holds_numbers
 from service.cli.sales import NO_WORDS, Sales
 from service.web.numbers import about
 from wmdp_engine.formats import dates
-from wmdp_engine.formats.periods import WEEKDAYS
 from wmdp_engine.formats.problem_file import from_yaml
 from wmdp_engine.formats.readers.table import column_key
 from wmdp_engine.formats.templates import column_literal, filled, text_literal
@@ -124,11 +123,13 @@ class Ordering:
         sales, cells = self.sales, self.sales.cells
         for row in cells.totals:
             coded = cells.coded(sales.column(sales.date))
-            yield f"{self.time} != {_text(coded.words[coded.codes[row]])}"
+            label = _text(coded.words[coded.codes[row]])
+            yield f"if({self.time} == '', 0, {self.time} != {label})"
         if sales.product_column:
             if "" in cells.coded(sales.column(sales.product_column)).words:
                 yield f"{_column(sales.product_column)} != ''"
-            yield f"{_column(sales.product_column)} == '$product'"
+            if sales.amounts:
+                yield f"{_column(sales.product_column)} == '$product'"
         for name in sales.closed:
             yield f"not ({self._marked(_column(name), [name])})"
         for weekday in self._closed_weekdays:
@@ -143,7 +144,8 @@ class Ordering:
         sales, names = self.sales, self.names
         sold = "`$product`"
         if sales.product_column:
-            sold = _column(sales.amounts[0]) if sales.amounts else "1"
+            counted_rows = f"{_column(sales.product_column)} == '$product'"
+            sold = _column(sales.amounts[0]) if sales.amounts else counted_rows
         elif any("" in sales.cells.coded(sales.column(name)).words for name in sales.amounts):
             yield "# An empty cell counts as 0."
             sold = f"if({sold} == '', 0, {sold})"
@@ -158,6 +160,8 @@ class Ordering:
         yield f"{names['ratio']}: clip({names['sold']} / {names['forecast']}, 0, {LARGEST_RATIO})"
         if column := self._sold_out_column:
             marked = self._marked(column, list(dict.fromkeys(sales.sold_out.values())))
+            if sales.product_column and not sales.amounts:
+                marked = f"{sold} and {marked}"
             yield "# Where this holds, demand was at least what was sold."
             yield f"{names['capped']}: {_scalar(marked)}"
 
@@ -232,7 +236,7 @@ class Ordering:
         return runs if self.per == "day" and absent.size and few else []
 
     def _left_out(self) -> list[str]:
-        found = [f"{WEEKDAYS[day]}s, which have no row" for day in self._closed_weekdays]
+        found = [f"{dates.ENGLISH.WEEKDAYS[day][-1]}s, which have no row" for day in self._closed_weekdays]
         if runs := self._closures:
             days = counted(sum(run.size for run in runs), "day")
             found.append(f"{days} with no record, the first on {_iso(runs[0][0])}")

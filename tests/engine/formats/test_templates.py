@@ -18,6 +18,7 @@ def figure(tmp_path):
 
     def find(written, data=BACK, let=None, **fields):
         model = {"data": {"file": "t.csv", "time": "day", "day_first": True} | data}
+        model["noise"] = [{"name": "sold", "min": 0, "max": 10}]
         problem = {"let": {"it": written} | (let or {}), "model": model, "found": ["$it"]}
         return filled(problem | {"labels": {"it": "$it"}} | fields, tmp_path)
 
