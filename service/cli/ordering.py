@@ -28,6 +28,7 @@ from wmdp_engine.trusted.errors import ProblemError
 FEWEST_PERIODS = 20
 LARGEST_RATIO = 6
 MOST_CLOSURES = 60
+RAREST_CHECKED = 8
 
 _NAMES = ("sold", "forecast", "ratio", "capped", "shortage", "leftover")
 
@@ -61,6 +62,9 @@ class Ordering:
         }
 
     def text(self) -> str:
+        return self._text(self._runs_dry)
+
+    def _text(self, dry: bool) -> str:
         starter = files(__package__).joinpath("starters", "sales.yaml").read_text(encoding="utf-8")
         return _Starter(starter).substitute(
             self.names,
@@ -69,7 +73,7 @@ class Ordering:
             product=_scalar(self.sales.best_seller),
             noise=_block(self._noise(), 4),
             data=_block(self._data(), 4),
-            where=">-\n" + _block(iter("\nand ".join(self._where()).splitlines()), 6),
+            where=_block(self._where(dry), 4),
             derive=_block(self._derive(), 6),
         )
 
@@ -119,7 +123,28 @@ class Ordering:
             yield f"day_first: {_scalar(sales.day_first)}"
         yield f"per: {self.per}    # the rows of each are summed, and one with no row sold nothing"
 
-    def _where(self) -> Iterator[str]:
+    def _where(self, dry: bool) -> Iterator[str]:
+        conditions = [*self._conditions(), *[f"{self.names['forecast']} > 0"] * dry]
+        yield f"# Leave out here each {self.per} that is unlike those that you order for."
+        if not conditions:
+            yield f"# where: {self.time} != '{_iso(self.sales.days[-1])}'"
+            return
+        yield "where: >-"
+        yield from (f"  {'and ' * bool(index)}{each}" for index, each in enumerate(conditions))
+
+    @cached_property
+    def _runs_dry(self) -> bool:
+        """Whether a forecast is ever 0. Choosing rows by it widens the bound, so only then do."""
+        written = from_yaml(self._text(dry=False))["model"]
+        model = {field: written[field] for field in ("noise", "data")}
+        for product in self.sales.rarest[:RAREST_CHECKED]:
+            let = {"product": product, "least": {"min": self.names["forecast"]}}
+            probe = {"let": let, "model": model, "least": "$least"}
+            if filled(probe, self.path.parent)["least"] <= 0:
+                return True
+        return False
+
+    def _conditions(self) -> Iterator[str]:
         sales, cells = self.sales, self.sales.cells
         for row in cells.totals:
             coded = cells.coded(sales.column(sales.date))
@@ -138,7 +163,6 @@ class Ordering:
             first, after = _iso(run[0]), _iso(run[-1] + 1)
             between = f"({self.time} < '{first}' or {self.time} >= '{after}')"
             yield between if run.size > 1 else f"{self.time} != '{first}'"
-        yield f"{self.names['forecast']} > 0"
 
     def _derive(self) -> Iterator[str]:
         sales, names = self.sales, self.names
@@ -157,7 +181,8 @@ class Ordering:
             subsequent_indent="# ",
         )
         yield f"{names['forecast']}: {self._forecast[0]}"
-        yield f"{names['ratio']}: clip({names['sold']} / {names['forecast']}, 0, {LARGEST_RATIO})"
+        ratio = f"clip({names['sold']} / {names['forecast']}, 0, {LARGEST_RATIO})"
+        yield f"{names['ratio']}: if({names['forecast']} > 0, {ratio}, 1)"
         if column := self._sold_out_column:
             marked = self._marked(column, list(dict.fromkeys(sales.sold_out.values())))
             if sales.product_column and not sales.amounts:
@@ -236,11 +261,15 @@ class Ordering:
         return runs if self.per == "day" and absent.size and few else []
 
     def _left_out(self) -> list[str]:
-        found = [f"{dates.ENGLISH.WEEKDAYS[day][-1]}s, which have no row" for day in self._closed_weekdays]
+        found = [
+            f"{dates.ENGLISH.WEEKDAYS[day][-1]}s, which have no row"
+            for day in self._closed_weekdays
+        ]
         if runs := self._closures:
             days = counted(sum(run.size for run in runs), "day")
             found.append(f"{days} with no record, the first on {_iso(runs[0][0])}")
         found += [f"days marked {quoted(name)}" for name in self.sales.closed]
+        found += [f"{self.per}s with a forecast of 0"] * self._runs_dry
         return found + ["the last row, a total"] * bool(self.sales.cells.totals)
 
 

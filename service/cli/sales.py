@@ -19,7 +19,7 @@ from wmdp_engine.formats.cells import Cells, respelled
 from wmdp_engine.formats.date_columns import read_times
 from wmdp_engine.formats.readers.table import Mark, column_key
 from wmdp_engine.formats.text import listed, quoted
-from wmdp_engine.trusted.arrays import Indices
+from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.errors import ProblemError
 
@@ -58,6 +58,8 @@ class Sales:
     """The days on which anything was recorded, counted from 1970, each once and in order."""
     products: list[str]
     best_seller: str
+    rarest: list[str]
+    """The products that were not sold every day, from the fewest days up."""
     product_column: str | None
     """Without one, each product has a column of its own."""
     amounts: list[str]
@@ -103,18 +105,20 @@ class _Guessing:
         others = [name for name in self.columns if name not in (date, *marks, *closed)]
         repeats = np.unique(days).size < 0.9 * days.size
         product_column, amounts = self._layout(others, repeats)
-        totals = self._totals(product_column, amounts)
+        totals, selling = self._totals(product_column, amounts, days)
         if not product_column:
             numbers = [np.isfinite(cells.any_numbers(self.columns[name])) for name in amounts]
             days = days[np.any(numbers, axis=0)] if amounts else days
+        recorded = np.unique(days[~np.isnan(days)]).astype(np.int64)
         return Sales(
             cells,
             told,
             date,
             times.day_first,
-            np.unique(days[~np.isnan(days)]).astype(np.int64),
+            recorded,
             list(totals),
             max(totals, key=totals.__getitem__),
+            sorted((p for p in totals if selling[p] < recorded.size), key=selling.__getitem__),
             product_column,
             amounts,
             self._sold_out(marks, list(totals), product_column),
@@ -189,18 +193,28 @@ class _Guessing:
         }
         return max(counts, key=counts.__getitem__, default=None)
 
-    def _totals(self, product_column: str | None, amounts: list[str]) -> dict[str, float]:
-        cells = self.cells
-        sold = {name: np.nan_to_num(cells.any_numbers(self.columns[name])) for name in amounts}
+    def _totals(
+        self, product_column: str | None, amounts: list[str], days: Vector
+    ) -> tuple[dict[str, float], dict[str, int]]:
+        """How much of each product was sold, and on how many days."""
+        cells, dated = self.cells, ~np.isnan(days)
+        sold = {n: np.nan_to_num(cells.any_numbers(self.columns[n])) * dated for n in amounts}
         if not product_column:
-            return {name: float(values.sum()) for name, values in sold.items()}
+            selling = {name: np.unique(days[each > 0]).size for name, each in sold.items()}
+            return {name: float(each.sum()) for name, each in sold.items()}, selling
         column = self.columns[product_column]
         if not (products := distinct_values(cells, column)):
             raise cells.fault(column, 0, "a product's name", "name another with --product")
-        coded = cells.coded(column)
-        positions = respelled(coded.words, products)[coded.codes] + 1
-        sums = np.bincount(positions, next(iter(sold.values()), None), len(products) + 1)
-        return dict(zip(products, sums[1:].tolist(), strict=True))
+        coded, numbers = cells.coded(column), next(iter(sold.values()), dated * 1.0)
+        positions = respelled(coded.words, products)[coded.codes]
+        sales = (positions >= 0) & (numbers > 0)
+        sums = np.bincount(positions[sales], numbers[sales], len(products))
+        pairs = np.unique(days[sales].astype(np.int64) * len(products) + positions[sales])
+        counts = np.bincount(pairs % len(products), minlength=len(products))
+        return (
+            dict(zip(products, sums.tolist(), strict=True)),
+            dict(zip(products, counts.tolist(), strict=True)),
+        )
 
     def _sold_out(self, marks: list[str], products: list[str], long: str | None) -> dict[str, str]:
         for name in marks:

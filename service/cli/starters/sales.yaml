@@ -6,8 +6,9 @@ let:
   product: @product    # the one that `wmdp certify` takes
   when: {next: @time}    # the @per to order for
   coming: {next: @forecast}    # its forecast
-  highest: {max: "ceil(max(@forecast, $coming))"}
-  largest: {max: "ceil(3 * max(@forecast, $coming))"}
+  lowest: {min: "floor(min(@forecast, $coming))"}
+  highest: {max: "floor(max(@forecast, $coming)) + 1"}
+  largest: {max: "ceil(max(@sold, 1.5 * @forecast, 2 * $coming, 1))"}
   flat: {quantile: 0.75, of: @sold}    # the best flat order: shortage / (shortage + leftover)
 
 name: $product
@@ -21,7 +22,7 @@ model:
   # Put your own costs here: of one unit too few, and of one too many.
   constants: {@shortage: 3, @leftover: 1}
   state:
-    - {name: @forecast, min: 0, max: $highest}
+    - {name: @forecast, min: $lowest, max: $highest}
   action:
     - {name: order, min: 0, max: $largest}    # round it yourself; `integer` loosens the bound
   # Demand is the forecast times a ratio, whose law is learned from the data.
@@ -31,8 +32,7 @@ model:
 
   data:
 @data
-    # No ratio can be taken of a forecast of 0. Leave out unusual @{per}s here too.
-    where: @where
+@where
     derive:
 @derive
 

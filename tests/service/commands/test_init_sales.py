@@ -97,7 +97,10 @@ def test_each_product_may_have_a_sold_out_column_and_empty_cells(wmdp):
 
 def test_a_product_that_starts_late_has_no_forecast_of_0(wmdp):
     write(["date", "new"], ([day, usual(day) * (day.month > 2)] for day in days(200)))
-    assert np.isfinite(started(wmdp)[2]["ratio"]).all()
+    said, _, columns = started(wmdp)
+    assert "days with a forecast of 0" in said
+    since_8_march = 133
+    assert columns["ratio"].size == round(0.8 * since_8_march)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import random
+from datetime import date, timedelta
 from pathlib import Path
 
 import openpyxl
@@ -126,3 +128,41 @@ def test_a_derived_noise_is_not_overwritten_unasked(remote, wide):
     write_problem({"derive": {"demand": "2 * `007`"}})
     assert "--as" in remote("batches submit p.json --each-column", exits=2).err
     assert means(table(remote, "--each-column --as demand")) == expected(AWKWARD)
+
+
+def test_mending_leaves_one_table_with_every_product_and_can_be_asked_again(remote):
+    noise = random.Random(0)
+    rows = ([50 + noise.gauss(0, 3), 50 + 4 * (n > 300) + noise.gauss(0, 3)] for n in range(600))
+    write_table("sales.csv", [["steady", "shifting"], *rows])
+    write_problem({})
+    first = remote("batches submit p.json --each-column -o out.csv", exits=1)
+    steady, doubted = saved()
+    assert (steady["verdict"], doubted["verdict"]) == ("certified", "doubted")
+    assert "--mend" in first.out
+
+    id = first.out.split()[0]
+    remote(f"batches results {id} --mend -o out.csv")
+    kept, mended = saved()
+    assert kept == steady | {"mended": ""}
+    assert (mended["name"], mended["verdict"], mended["doubts"]) == ("shifting", "certified", "")
+    assert "drift is set to" in mended["mended"]
+    remote(f"batches results {id} --mend -o out.csv")
+    assert saved() == [kept, mended]
+
+
+def test_each_product_of_a_sales_export_gets_an_order_of_its_own_size(remote):
+    noise, sizes = random.Random(0), {"Bun": 2000, "Chef's pie": 20}
+    days = [date(2024, 1, 1) + timedelta(number) for number in range(400)]
+    sold = (
+        [day, name, round(size * (1 + day.weekday() % 2) * noise.uniform(0.6, 1.4))]
+        for day in days
+        for name, size in sizes.items()
+    )
+    write_table("sales.csv", [["Date", "Item", "Qty"], *sold])
+    advised = remote("init p.yaml --sales sales.csv").out.splitlines()[-1]
+    remote(advised.replace("wmdp ", "").replace("orders.xlsx", "out.csv"))
+    for row, (name, size) in zip(saved(), sizes.items(), strict=True):
+        assert (row["name"], json.loads(row["labels"])) == (name, {"for": "2025-02-04"})
+        assert float(row["action"]) == pytest.approx(2 * size * 1.2, rel=0.2)
+        assert float(row["improvement_lower"]) <= float(row["improvement_upper"])
+        assert float(row["backtest_saving"]) > 0.2
