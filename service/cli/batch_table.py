@@ -74,7 +74,8 @@ class Results:
         for row, id in zip(self.rows, first, strict=True):
             row["mended"] = ""
             if row["job_id"] != id:
-                row["mended"] = "; ".join(changes(*map(client.problem, (id, row["job_id"]))))
+                before, after = client.problem(id), client.problem(row["job_id"])
+                row["mended"] = "; ".join(changes(before, after))
 
     def _replace(self, row: Row, mended: Row) -> None:
         if mended["status"] == "succeeded":
