@@ -2,16 +2,18 @@
 
 import csv
 import io
+import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from service.cli.display import print_facts, print_table
 from service.cli.files import write_file
 from service.cli.mending import MOST_ROUNDS, changes
-from service.web.numbers import about, at_least, at_most
+from service.web.numbers import about, at_least
 from wmdp.client import Client
 from wmdp.joint_confidence import explained
 from wmdp_engine.formats.export import safe_cell
@@ -37,6 +39,7 @@ _LEADING = [
     "error",
 ]
 _SHARES = {"loss_share", "backtest_saving", "relative_loss_bound"}
+_LABEL = "label: "
 _TEXT = {"job_id", "name", "series", "certificate_id", "error"}
 
 
@@ -119,15 +122,20 @@ class Results:
         from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
         from openpyxl.styles import Font
 
+        rows = [_with_labels(row) for row in self.rows]
+        present = dict.fromkeys(name for row in rows for name in row)
+        labels = [name for name in present if name.startswith(_LABEL)]
         header = [
-            name for name in dict.fromkeys([*_LEADING, *self.rows[0]]) if name in self.rows[0]
+            name
+            for name in dict.fromkeys(["name", *labels, *_LEADING, *present])
+            if name in present
         ]
         book = Workbook()
         sheet = book.active
         sheet.append(header)
-        for number, row in enumerate(self.rows, 2):
+        for number, row in enumerate(rows, 2):
             for column, name in enumerate(header, 1):
-                value = _typed(name, ILLEGAL_CHARACTERS_RE.sub("?", row[name]))
+                value = _typed(name, ILLEGAL_CHARACTERS_RE.sub("?", row.get(name, "")))
                 cell = sheet.cell(number, column, value)
                 if isinstance(value, str):
                     cell.data_type = "s"  # never a formula
@@ -135,7 +143,7 @@ class Results:
                     cell.number_format = "0.0%"
         for cell, name in zip(sheet[1], header, strict=True):
             cell.font = Font(bold=True)
-            longest = max(len(row[name]) for row in self.rows)
+            longest = max(len(row.get(name, "")) for row in rows)
             width = max(len(name), min(longest, 40 if name == "name" else 12))
             sheet.column_dimensions[cell.column_letter].width = width + 3
         sheet.title, sheet.freeze_panes, sheet.auto_filter.ref = "results", "B2", sheet.dimensions
@@ -143,8 +151,16 @@ class Results:
         return output.getvalue()
 
 
+def _with_labels(row: Row) -> Row:
+    """Each label in a column of its own, by which a spreadsheet can filter."""
+    labels = json.loads(row["labels"] or "{}")
+    others = {name: cell for name, cell in row.items() if name != "labels"}
+    return others | {_LABEL + name: safe_cell(text) for name, text in labels.items()}
+
+
 def _typed(column: str, cell: str) -> Any:
-    if column not in _TEXT and (number := _number(cell)) is not None:
+    is_text = column in _TEXT or column.startswith(_LABEL)
+    if not is_text and (number := _number(cell)) is not None:
         return number
     return cell[1:] if cell.startswith("'") and safe_cell(cell[1:]) == cell else cell or None
 
@@ -166,6 +182,6 @@ def _in_short(row: Row) -> Iterator[tuple[str, str]]:
     yield "verdict", row["verdict"] or row["status"]
     yield "start", shown("start", about)
     yield "action", shown("action", about)
-    yield "loss at most", shown("loss_share", lambda share: f"{at_most(100 * share, 2)}%")
-    yield "saves at least", shown("improvement_lower", at_least)
+    yield "loss at most", shown("loss_share", lambda share: f"{math.ceil(1000 * share) / 10:,.1f}%")
+    yield "saves at least", shown("improvement_lower", partial(at_least, digits=4))
     yield "backtest saves", shown("backtest_saving", lambda share: f"{share:.1%}")

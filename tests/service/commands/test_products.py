@@ -93,12 +93,13 @@ def test_products_are_picked_and_hold_together(remote, wide):
 
 
 def test_a_workbook_keeps_names_as_text_and_figures_as_numbers(remote, wide):
-    write_problem({})
+    write_problem({}, labels={"shop": "012"})
     shown = remote("batches submit p.json --each-column -o out.xlsx").words
     assert "=1+1 certified" in shown
     assert "at most 0.3 of 6 to be wrong" in shown
     header, *rows = openpyxl.load_workbook("out.xlsx").active.iter_rows()
     assert [(row[0].value, row[0].data_type) for row in rows] == [(name, "s") for name in AWKWARD]
+    assert (header[1].value, rows[0][1].value) == ("label: shop", "012")
     value = [cell.value for cell in header].index("value_estimate")
     assert [row[value].value for row in rows] == pytest.approx(list(range(10, 16)))
 
