@@ -183,7 +183,9 @@ def _dynamics_recipe(
             if plain or variable.values or variable.count <= wanted[name]:
                 bins[name] = wanted[name]
                 continue
-            levels[name] = _levels(wanted[name]).tolist()
+            # More variables leave room for too few levels, which do worse than the cells.
+            if len(group) <= 2:
+                levels[name] = _levels(wanted[name]).tolist()
             if len(group) > 1:
                 bins[name] = min(wanted[name], _joint_cells(group, n))
     rungs = dict.fromkeys(statements, len(SIZE_LADDER) if _on_ladder(model, sampling) else 1)

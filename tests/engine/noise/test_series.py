@@ -15,6 +15,7 @@ from tests.engine.truth import (
     bound_of,
     broken_claims,
     cost_of,
+    criterion,
     integer,
     iterated_cost,
 )
@@ -150,6 +151,25 @@ def test_a_bundle_that_learned_its_idle_noise_verifies(independent, monkeypatch)
     monkeypatch.setattr(sys.modules[certify.__module__], "without_idle_noise", lambda each: each)
     result = verified(changed(problem, noise=noise, independent_noise=independent))
     assert any("z" in statement for statement in result.certificate.alpha_shares)
+
+
+@pytest.mark.parametrize(("count", "top", "most"), [(3, 4, 1.3), (3, 1000, 2.5), (6, 4, 2.3)])
+def test_many_dependent_noises_get_a_true_and_narrow_bracket(count, top, most):
+    rng, names = np.random.default_rng(7), [f"w{at}" for at in range(count)]
+    points = rng.integers(0, 25, (40, count)) / 6
+    columns = dict(zip(names, points.T.tolist(), strict=True)) | {"n": [100] * 40}
+    model = {
+        "type": "dynamics",
+        "state": [integer("x", 0)],
+        "action": [integer("u", 4)],
+        "noise": [{"name": name, "min": 0, "max": top} for name in names],
+        "cost": f"min(abs(u - ({' + '.join(names)}) / {count}), 5)",
+        "data": {"columns": columns, "repeats": "n"},
+    }
+    result = verified({"model": model, "criterion": criterion(0.0), "sample_advice": False})
+    costs = np.abs(np.arange(5)[:, None] - points.mean(axis=1)).mean(axis=1)
+    assert_holds(result, costs.min(keepdims=True), costs[result.policy.table])
+    assert result.certificate.loss_bound < most
 
 
 def shop_with_days(rng, n, **model):

@@ -55,23 +55,19 @@ def joint_block(
 def margined_block(
     variables: Sequence[NoiseVariable],
     margins: Sequence[NoiseBlock],
+    cells: Sequence[Interval],
     draws: Draws,
     risk: float,
-    recipe: Recipe,
 ) -> NoiseBlock:
     """On the product of the variables' own bins: their own sets, and intervals on coarser cells."""
-    cells, shares = zip(*(_zoomed(each, draws, recipe) for each in variables), strict=True)
-    coarse = joint_block(variables, cells, draws, risk * math.prod(shares))
+    coarse = joint_block(variables, cells, draws, risk)
     bins = [margin.bins[each.name] for each, margin in zip(variables, margins, strict=True)]
     shape = tuple(each.hi.size for each in bins)
     places, boxes, points = np.unravel_index(np.arange(math.prod(shape)), shape), {}, {}
     for variable, margin, own, at in zip(variables, margins, bins, places, strict=True):
         boxes[variable.name] = Interval(own.lo[at], own.hi[at])
         points[variable.name] = margin.points[variable.name][at]
-    touched = [
-        (np.searchsorted(own.hi, cell.lo), np.searchsorted(own.lo, cell.hi, "right"))
-        for own, cell in zip(bins, cells, strict=True)
-    ]
+    touched = [_touched(own, cell) for own, cell in zip(bins, cells, strict=True)]
     sets = [
         WithMargins(
             inner,
@@ -83,7 +79,14 @@ def margined_block(
     return replace(coarse, bins=boxes, sets=sets, masses=masses, points=points)
 
 
-def _zoomed(variable: NoiseVariable, draws: Draws, recipe: Recipe) -> tuple[Interval, float]:
+def _touched(own: Interval, cells: Interval) -> tuple[Indices, Indices]:
+    """A band that was counted on the cells themselves gives a shared end to the same one."""
+    if own is cells:
+        return np.arange(own.hi.size), np.arange(own.hi.size) + 1
+    return np.searchsorted(own.hi, cells.lo), np.searchsorted(own.lo, cells.hi, "right")
+
+
+def zoomed(variable: NoiseVariable, draws: Draws, recipe: Recipe) -> tuple[Interval, float]:
     """Equal cells on the narrowest stretch that holds the samples, and that stretch's share of α.
 
     The stretches are fixed beforehand: 2^−k of the range long, and starting at a multiple of a
@@ -100,7 +103,11 @@ def _zoomed(variable: NoiseVariable, draws: Draws, recipe: Recipe) -> tuple[Inte
         if not least < most <= first + 4 * step or (variable.integer and 8 * step < count):
             break
         start, width, zoom = first, 4 * step, deeper
-    cells = bins_between(variable, variable.span, np.linspace(start, start + width, count + 1))
+    # With no levels the cells are the bins, so the two beyond the stretch must fit in the count.
+    inner = count if variable.name in recipe.levels else count - 2
+    if inner * 2**zoom <= count:
+        start, width, zoom, inner = low, high - low, 0, count
+    cells = bins_between(variable, variable.span, np.linspace(start, start + width, inner + 1))
     return cells, 1 / ((zoom + 1) * (zoom + 2) * (4 * 2**zoom - 3))
 
 

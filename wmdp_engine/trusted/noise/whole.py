@@ -19,7 +19,7 @@ from wmdp_engine.trusted.noise.blocks import NoiseBlock, given_grid
 from wmdp_engine.trusted.noise.censoring import guessed
 from wmdp_engine.trusted.noise.draws import Draws
 from wmdp_engine.trusted.noise.drift import drifting_block
-from wmdp_engine.trusted.noise.joint import joint_block, margined_block
+from wmdp_engine.trusted.noise.joint import joint_block, margined_block, zoomed
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import (
     fixed_bins,
@@ -73,8 +73,16 @@ def _sampled_block(
     """Any of these is sound, so the recipe may pick one by what it holds."""
     first, risk, resolution = group[0], budget.spend(statement_of(group)), recipe.resolution
     if len(group) > 1 and statement_of([first]) in recipe.shares:
-        margins = [_sampled_block([each], draws, recipe, budget) for each in group]
-        return margined_block(group, margins, draws, risk, recipe)
+        cells, shares = zip(*(zoomed(each, draws, recipe) for each in group), strict=True)
+        margins = [
+            _sampled_block([each], draws, recipe, budget)
+            if each.names or each.name in recipe.levels
+            else threshold_block(
+                each, own, draws, share * budget.spend(statement_of([each])), recipe.atoms
+            )
+            for each, own, share in zip(group, cells, shares, strict=True)
+        ]
+        return margined_block(group, margins, cells, draws, risk * math.prod(shares))
     joint = kind_of(group, resolution) == "joint"
     if not joint and first.drift is not None:
         return drifting_block(first, draws, risk, recipe)
