@@ -12,7 +12,7 @@ SIZES = (40, 200, 700, 3000)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=500, help="for each kind and size")
+    parser.add_argument("--repeats", type=int, default=250, help="for each kind and size")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("| kind | data sets | doubted | by |\n|---|---|---|---|")

@@ -56,7 +56,7 @@ class Residuals:
         left = without_fit(middle, self._features)
         # What is left of an exact fit is rounding, which may follow any pattern.
         rounding = 1e-11 * np.abs(self.samples.columns[NEXT + self.fit.equation.state]).max()
-        return left * bool(np.abs(left).max() > rounding) / self.fit.equation.gain
+        return np.asarray(left * (np.abs(left).max() > rounding) / self.fit.equation.gain)
 
     def changed(self, level: float, rows: Indices | slice = slice(None)) -> Change | None:
         """Whether a stretch of these rows asks for another value of an unknown."""
