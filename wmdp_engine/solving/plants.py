@@ -5,7 +5,7 @@ from wmdp_engine.choosing.plant_sizes import dimensions
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.search.plants.grids import Draft
+from wmdp_engine.search.plants.grids import Draft, actions_only_pay
 from wmdp_engine.search.plants.horizon import search_plant_horizon
 from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.search.plants.witness import search_plant
@@ -27,7 +27,8 @@ def refined(problem: Problem, tables: Tables, first: Plant) -> Solved:
     system, learned = first.system, problem.model_copy(update={"policy": None})
     draft = drafted(learned, tables, first)
     declared = 0 < dimensions(system.model) == len(fixed_edges(system.model, tables))
-    if dimensions(system.model) > 1 and not declared:
+    # The first grid is too coarse to show where the finest cells, or posts, belong.
+    if (dimensions(system.model) > 1 and not declared) or actions_only_pay(first):
         recipe = draft.next_recipe(problem, tables, DRAFT_EFFORT)
         draft = drafted(learned, tables, build_plant(learned, tables, system, recipe), draft)
 

@@ -100,7 +100,7 @@ class Draft:
         given = {name: len(edges) - 1 for name, edges in fixed.items()}
         free = [axis for axis in plant.grid.axes if axis.continuous and axis.name not in fixed]
         counts = self._shared(free, Budget(plant, given).free_cells(effort), visited, weights)
-        if _actions_only_pay(plant):
+        if actions_only_pay(plant):
             bins = max(stage.bins for stage in plant.noise_stages)
             effort = min(effort, effort**0.4) * SHARED_CELLS * bins / STAGE_ENTRIES
             counts = _leaving_room_for_posts(plant, given, free, counts, effort)
@@ -149,7 +149,7 @@ class Draft:
         ]
 
 
-def _actions_only_pay(plant: Plant) -> bool:
+def actions_only_pay(plant: Plant) -> bool:
     """As an order from a forecast does: several posts enter the cost, and nothing is carried."""
     model, layout = plant.system.model, plant.system.layout
     read = set[str]().union(*(each.names for each in next_expressions(model).values()))
