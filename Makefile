@@ -33,6 +33,8 @@ acceptance: $(UV)
 	PYTHONPATH=../shared/acceptance $(RUN) python -c \
 		'import objectives; print(*(check.__name__ for check in objectives.CHECKS))' \
 		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/objectives.py
+	printf '%s\n' bakery 'restaurant drifting sold_out calendar dated improvement' \
+		| xargs -L 1 -P 2 $(RUN) python ../shared/acceptance/series.py
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -15,6 +15,7 @@ from wmdp_engine.trusted.documents.objective import Criterion
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.dynamics.build import needs_posts
+from wmdp_engine.trusted.models.dynamics.influence import require_series_fit
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.finite.kernel import names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import metric_of
@@ -29,6 +30,7 @@ from wmdp_engine.trusted.models.pairs import (
 from wmdp_engine.trusted.models.priced import require_measures
 from wmdp_engine.trusted.models.stops import stop_conditions
 from wmdp_engine.trusted.models.supplied import rule_expressions
+from wmdp_engine.trusted.noise.idle import without_idle_noise
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups
@@ -59,6 +61,10 @@ def preflight(problem: Problem) -> Size:
     for field in model._given("final_cost", "final_reward"):
         bound(model, getattr(model, field), f"model.{field}", model.state)
     if isinstance(model, Dynamics):
+        next_expressions(model)
+        # Its names are checked, so what no expression reads can now be left out.
+        model = without_idle_noise(problem).model
+        assert isinstance(model, Dynamics)
         _check_dynamics(model)
     sampled = not isinstance(model, Dynamics) or bool(model.sampled_noise or model.unknowns)
     if problem.task == "plan":
@@ -116,6 +122,7 @@ def _check_dynamics(model: Dynamics) -> None:
     for equation in logged_equations(model) if model.unknowns else ():
         if equation.unknowns:
             equation.noise_bias(RESOLUTION)
+    require_series_fit(model)
     for group in noise_groups(model):
         if kind_of(group, RESOLUTION) == "known":
             KnownLaw.of(group[0])

@@ -19,11 +19,12 @@ from tests.engine.truth import (
     integer,
     iterated_cost,
 )
-from wmdp_engine import certify
+from wmdp_engine import ProblemError, certify
 from wmdp_engine.choosing.recipes import choose
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
 from wmdp_engine.parsing import parse_problem
+from wmdp_engine.preflight import preflight
 from wmdp_engine.trusted.documents.archive import RECIPE
 from wmdp_engine.trusted.verify import verify
 
@@ -264,3 +265,11 @@ UNKNOWN = {"unknowns": [{"name": "a", "min": 0, "max": 1}], "next": {"x": "a * x
 def test_what_no_band_covers_is_refused(model, words):
     columns = {"w": [1, 2], "z": [0, 1], "x": [0, 0], "flag": [0, 2]}
     assert words in refusal(changed(with_series(SHOP.problem([]), columns), **model))
+
+
+def test_the_request_alone_shows_a_drift_that_no_band_covers():
+    problem = with_series(SHOP.problem([]), {"w": [1]}, drift=1)
+    both = changed(problem, noise=[*problem["model"]["noise"], {"name": "z"}])
+    assert preflight(parse_problem(both)).cells == 13
+    with pytest.raises(ProblemError, match="declare `independent_noise`"):
+        preflight(parse_problem(changed(both, cost="min(w * z, 1)")))
