@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import optimize, sparse, stats
 from scipy.sparse.linalg import spsolve
 
 FUNCTIONS = {
@@ -94,7 +94,22 @@ def law_in(model, noise, rng, atoms):
     return points, weights
 
 
+def _masses_within_margins(laws, rng):
+    """A corner of the set, for variables whose every value has its own bin and cell."""
+    shape, rows, limits = [each.masses.size for each in laws.margins], [], []
+    for at, margin in zip(np.indices(shape), laws.margins, strict=True):
+        band = margin.laws
+        for last in range(margin.masses.size - 1):
+            rows += [(at.ravel() <= last) * 1.0, (at.ravel() > last) * 1.0]
+            limits += [band.weights @ (band.first <= last), band.weights @ (band.last > last)]
+    ends = np.column_stack([laws.joint.low, laws.joint.high])
+    goal = rng.normal(size=len(ends))
+    return optimize.linprog(goal, rows, limits, np.ones((1, len(ends))), [1], ends).x
+
+
 def _masses(laws, bins, rng):
+    if hasattr(laws, "margins"):
+        return _masses_within_margins(laws, rng)
     if hasattr(laws, "first"):
         below = np.cumsum(laws.weights) < rng.choice([0, 0.5, 2])
         ends = np.where(below ^ (rng.random() < 0.5), laws.first, laws.last)
