@@ -14,7 +14,7 @@ from wmdp_engine.explain.attribution import log_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
 from wmdp_engine.explain.overflow import overflow_warnings
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.explain.wording import ignored_payoff, warnings_of
+from wmdp_engine.explain.wording import idle_declarations, warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
 from wmdp_engine.measuring.pipeline import limited_again, with_measures
@@ -108,7 +108,7 @@ def certify(
     certificate.warnings = [
         *overflow_warnings(problem, claims),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),
-        *ignored_payoff(stated, tables),
+        *idle_declarations(stated, tables),
         *inputs.warnings,
         *solved.warnings,
     ]

@@ -18,7 +18,7 @@ def check(path: ProblemFile) -> None:
     """Validate a problem and its data, and estimate its size, without solving it."""
     from service.cli.display import print_facts
     from wmdp_engine.explain.aims import aim_of
-    from wmdp_engine.explain.wording import ignored_payoff
+    from wmdp_engine.explain.wording import idle_declarations
     from wmdp_engine.formats.problem_file import load_problem
     from wmdp_engine.preflight import preflight
     from wmdp_engine.trusted.documents.models import Dynamics
@@ -66,7 +66,7 @@ def check(path: ProblemFile) -> None:
             facts.append(("cells", "chosen while solving"))
         if ranged := [action.name for action in problem.model.action if action.ranged]:
             facts.append(("actions", f"any value of {' and '.join(ranged)} in its range"))
-    facts += [("warning", warning) for warning in (*ignored_payoff(stated, tables), *warnings)]
+    facts += [("warning", warning) for warning in (*idle_declarations(stated, tables), *warnings)]
     print_facts([*facts, ("result", f"{path} is valid")])
 
 

@@ -122,7 +122,7 @@ def _has_input(problem: Problem) -> bool:
     return isinstance(problem.model, Finite) or problem.model.action != [NO_ACTION]
 
 
-def ignored_payoff(problem: Problem, tables: Tables) -> Iterator[str]:
+def idle_declarations(problem: Problem, tables: Tables) -> Iterator[str]:
     """What the problem, as it was stated, declares to no effect on what is paid."""
     for name in idle_noise(problem.at()):
         yield (

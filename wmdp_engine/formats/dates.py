@@ -44,7 +44,7 @@ _NAMED_MONTH = re.compile(
 _WHOLE_MONTH = re.compile(rf"\d{{4}}[/-](?:\d\d?|{_MONTH})|(?:\d\d?/|{_MONTH}[ -])\d{{4}}", re.I)
 
 
-class _English(parser.parserinfo):
+class _English(parser.parserinfo):  # type: ignore[misc]
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         # dateutil's own rule follows today's date, and a file must read the same in any year.
         return year if century_specified or year > 99 else year + (1900 if year > 68 else 2000)
@@ -184,7 +184,7 @@ def calendar(function: str, local: Vector) -> Vector:
     if function == "month":
         return np.where(np.isnan(local), np.nan, months(np.nan_to_num(local)) % 12 + 1)
     # 1 January 1970 was a Thursday.
-    return (local // DAY + 3) % 7 if function == "weekday" else local // HOUR % 24
+    return np.asarray((local // DAY + 3) % 7 if function == "weekday" else local // HOUR % 24)
 
 
 def months(local: Vector) -> Indices:
@@ -211,7 +211,7 @@ def _day(text: str, day_first: bool) -> float:
         return math.nan
     if _WHOLE_MONTH.fullmatch(text) and day.day != 1:
         return math.nan
-    return (day.replace(tzinfo=None) - EPOCH).total_seconds()
+    return float((day.replace(tzinfo=None) - EPOCH).total_seconds())
 
 
 def _clock(text: str) -> tuple[float, float]:

@@ -79,7 +79,7 @@ def select(
     query = Query.of(data, needs, place, successors, constants, also, known)
     if backtest:
         check_backtest(backtest, data, place)
-    parts, digests = [], []
+    parts, digests = [], list[str]()
     compared: dict[tuple[str, str], bool] = {}
     for own, cells in _series(query, query.request(dates=series), sources):
         parts.append(Reading(query, cells, compared).select(ended))

@@ -54,7 +54,7 @@ class Calendar:
             return dates.months(local)
         # Weeks start on Monday, and 1 January 1970 was a Thursday.
         shifted = local + 3 * DAY * (self.per == "week")
-        return (shifted // self._length).astype(np.int64)
+        return np.asarray(shifted // self._length, np.int64)
 
     def start(self, numbers: Indices) -> Vector:
         if self.per == "month":

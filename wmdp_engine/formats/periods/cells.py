@@ -66,7 +66,7 @@ class PeriodCells(Cells):
     def _all_numbers(self, column: int) -> Vector:
         values = self.rows.any_numbers(column)
         if column == self.roles.episode:
-            return values[self.calendar.latest]
+            return np.asarray(values[self.calendar.latest])
         if column in self.roles.flags:
             return self.any_of(values)
         if column in self.amounts:
