@@ -191,8 +191,12 @@ class Client:
         problem: ProblemLike,
         variants: Iterable[Mapping[str, Any]],
         idempotency_key: str | None = None,
+        unfit: Callable[[int, ProblemError], None] | None = None,
     ) -> Batch:
-        """A job for each merge patch of the problem. A patch may name tables, and change `let`."""
+        """A job for each merge patch of the problem. A patch may name tables, and change `let`.
+
+        With `unfit`, a variant whose `let` cannot be filled in is told to it, and left out.
+        """
         (template, tables, origin), patches = _opened(problem), list(variants)
         for position, patch in enumerate(patches):
             if not isinstance(patch, Mapping):
@@ -201,18 +205,29 @@ class Client:
         with _naming(origin):
             shared = {} if templated else plain_problem(template, tables.store)
         sent: list[Patch] = []
+        faults: dict[int, ProblemError] = {}
         for position, patch in enumerate(patches):
             with _naming(origin + variant_prefix(position, patch)):
                 if templated:
-                    own = plain_problem(
-                        filled(merged(template, patch), tables.folder), tables.store
-                    )
+                    try:
+                        own = filled(merged(template, patch), tables.folder)
+                    except ProblemError as error:
+                        if unfit is None:
+                            raise
+                        faults[position] = error
+                        continue
+                    own = plain_problem(own, tables.store)
                     shared = shared or own
-                    sent.append(difference(shared, own))
-                else:
-                    sent.append(plain_patch(patch, tables.store))
-                if not position:  # the server checks the others, once it knows that they fit
+                sent.append(
+                    difference(shared, own) if templated else plain_patch(patch, tables.store)
+                )
+                if len(sent) == 1:  # the server checks the others, once it knows that they fit
                     parse_problem(merged(shared, sent[0]))
+        for position, fault in faults.items():
+            if not sent:
+                raise type(fault)(origin + fault.detail)
+            assert unfit is not None
+            unfit(position, fault)
         self._upload_new(tables)
         body = {"problem": shared, "variants": sent}
         return self._submit(Batch, "/v1/batches", body, idempotency_key)

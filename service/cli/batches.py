@@ -11,6 +11,7 @@ from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:
     from service.cli.batch_table import Results
+    from service.cli.products import Products
     from wmdp.client import Client
     from wmdp.schemas import Batch
 
@@ -67,7 +68,6 @@ def submit(
     With --wait, --mend or -o it shows the results, and exits with 1 unless all are certified.
     """
     from service.cli.products import Choice, products_of
-    from wmdp_engine.formats.text import listed
 
     varied = each_column or each_value is not None
     if each_column and each_value is not None:
@@ -83,15 +83,20 @@ def submit(
     with connect(server) as client:
         if varied:
             products = products_of(paths[0], Choice(each_value, read_as, only or [], skip or []))
-            if products.passed_over:
-                typer.echo(f"not taken for products: {listed(products.passed_over)}", err=True)
-            raised = _confidence(joint_confidence, len(products.variants))
-            batch = client.submit_variants(paths[0], [each | raised for each in products.variants])
+            batch = _submit_products(client, paths[0], products, joint_confidence)
+            whole = batch.size == len(products.names)
         else:
             batch = client.submit_batch(paths, changes=_confidence(joint_confidence, len(paths)))
+            whole = True
         print(batch.id, flush=True)
-        if wait or mend or output:
-            _conclude(_finished(client, batch.id, mend), output)
+        if not (wait or mend or output):
+            return
+        table = _finished(client, batch.id, mend)
+    if output:
+        table.save(output)
+    table.show()
+    if not (whole and table.all_good):
+        raise typer.Exit(NOT_CERTIFIED)
 
 
 @app.command()
@@ -143,6 +148,21 @@ def cancel(id: Id, server: Server = LOCAL_SERVER, as_json: AsJson = False) -> No
         _print_batch(client.cancel_batch(id), as_json)
 
 
+def _submit_products(
+    client: "Client", path: Path, products: "Products", joint: float | None
+) -> "Batch":
+    """A till always holds products that were sold once or twice, and they stop no others."""
+    from wmdp_engine.formats.text import listed, quoted
+
+    def unfit(position: int, fault: ProblemError) -> None:
+        typer.echo(f"left out {quoted(products.names[position])}: {fault.detail}", err=True)
+
+    if products.passed_over:
+        typer.echo(f"not taken for products: {listed(products.passed_over)}", err=True)
+    raised = _confidence(joint, len(products.names))
+    return client.submit_variants(path, [each | raised for each in products.variants], unfit=unfit)
+
+
 def _confidence(joint: float | None, count: int) -> dict[str, float]:
     from wmdp.joint_confidence import needed_by_each
 
@@ -178,14 +198,6 @@ def _finished(client: "Client", id: str, mend: bool) -> "Results":
             typer.echo(f"The batch goes on. `wmdp batches cancel {id}` stops it.", err=True)
             raise
     return table
-
-
-def _conclude(table: "Results", output: Path | None) -> None:
-    if output:
-        table.save(output)
-    table.show()
-    if not table.all_good:
-        raise typer.Exit(NOT_CERTIFIED)
 
 
 def _print_batch(batch: "Batch", as_json: bool) -> None:

@@ -34,6 +34,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Products:
+    names: list[str]
     variants: list[Patch]
     passed_over: list[str]
     """The columns that were taken for something else."""
@@ -74,7 +75,7 @@ class _Plan:
                 f"{self.cells.place} has no product left among {listed(known)}; name one with "
                 "--only, or use --each-value COLUMN where a column names the products"
             )
-        return Products([self._variant(name) for name in names], passed_over)
+        return Products(names, [self._variant(name) for name in names], passed_over)
 
     def _columns(self) -> list[str]:
         if self.templated and f"${PRODUCT}" not in _unquoted(self.written):

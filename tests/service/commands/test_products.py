@@ -167,3 +167,14 @@ def test_each_product_of_a_sales_export_gets_an_order_of_its_own_size(remote):
         assert float(row["action"]) == pytest.approx(2 * size * 1.2, rel=0.2)
         assert float(row["improvement_lower"]) <= float(row["improvement_upper"])
         assert float(row["backtest_saving"]) > 0.2
+
+
+def test_a_product_with_too_few_rows_is_named_and_stops_no_other(remote):
+    write_table("sales.csv", [["item", "demand"], ["ant", 3], *[["bun", 5]] * 30])
+    let = {"product": "bun", "usual": {"mean": "demand"}}
+    write_problem({"where": "item == '$product'"}, let=let, backtest={"last": 0.2})
+    said = remote("batches submit p.json --each-value item -o out.csv", exits=1)
+    assert said.err.startswith("left out 'ant': backtest.last")
+    assert means(saved()) == {"bun": 5}
+    alone = remote("batches submit p.json --each-value item --only ant", exits=2)
+    assert alone.err.startswith("error: p.json: backtest.last")
