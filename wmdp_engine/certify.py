@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from wmdp_engine.choosing.learn import learn
@@ -47,7 +48,7 @@ class Result:
     plan: SampleSize | None
     files: dict[str, bytes]
 
-    @property
+    @cached_property
     def decisions(self) -> DecisionTable:
         if self.certificate is None:
             raise ProblemError("a plan has no policy; gather the data, and certify")

@@ -199,10 +199,13 @@ def test_the_headline_covers_the_start_states():
         ),
         ({"noise": [{"name": "w", "distribution": {"name": "poisson"}}], "data": None}, "mu, loc"),
         (
-            {"noise": [integer("w", 3), {"name": "z", "distribution": TRIANGLE}]},
+            {"noise": [integer("w", 3), {"name": "z", "distribution": TRIANGLE}], "cost": "z"},
             "independent_noise",
         ),
-        ({"noise": [{"name": "w"}, {"name": "n"}]}, "needs a `min` and `max`, or a `tail`"),
+        (
+            {"noise": [{"name": "w"}, {"name": "n"}], "cost": "tanh(n)"},
+            "needs a `min` and `max`, or a `tail`",
+        ),
     ],
 )
 def test_bad_dynamics_are_refused_by_name(model, words):
