@@ -83,6 +83,28 @@ def test_a_final_cost_that_the_action_moves_is_counted():
     assert result.certificate.improvement.lower <= saved <= result.certificate.improvement.upper
 
 
+def test_a_branch_that_is_undefined_at_a_cells_centre_is_counted():
+    """The centre has stopped, so the cost need not be defined there."""
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "x", "min": 0, "max": 1, "cells": 1}],
+        "action": [{"name": "u", "values": [0, 1]}],
+        "noise": [{"name": "w", "values": [0, 1]}],
+        "terminal": "x < 0.6",
+        "cost": "if(u > 0, 5 + (x - 0.6)^1.5, 0)",
+        "data": {"columns": {"w": [0, 1] * 20}},
+    }
+    problem = one_day("0", model=model, start=[{"x": 0.9}])
+    stated = verified(problem | {"baseline": {"rule": {"u": "x > 0.8"}}}).certificate.improvement
+    assert stated.lower <= 5 + 0.3**1.5 <= stated.upper
+
+
+def test_the_same_rule_twice_saves_nothing():
+    problem = one_day("0.9 * forecast", samples=60)
+    stated = verified(problem | {"policy": problem["baseline"]}).certificate.improvement
+    assert (stated.lower, stated.upper) == (0, 0)
+
+
 def rule_for(model, rng):
     rule = {}
     for action in model.get("action", [{"name": "none", "values": [0]}]):

@@ -34,12 +34,23 @@ class Interval(NamedTuple):
 Env = dict[str, Interval]
 
 
-def enclose(expression: Expression, env: Mapping[str, Interval]) -> Interval:
-    """Bounds on the value over each box, in the broadcast shape of the variables it uses."""
+def enclose(expression: Expression, env: Mapping[str, Interval], strict: bool = False) -> Interval:
+    """Bounds on the value over each box, in the broadcast shape of the variables it uses.
+
+    An `if` that may go either way passes over an undefined branch; with `strict` it is NaN. The
+    centre of a mean-value form needs that, as it stands for points where the branch is defined too.
+    """
 
     def compute(block: dict[str, list[Vector]]) -> list[Vector]:
         def apply(step: Step, args: list[Range]) -> Range:
-            return iv.between(*block[step.value]) if step.op == "name" else enclose_step(step, args)
+            if step.op == "name":
+                return iv.between(*block[step.value])
+            found = enclose_step(step, args)
+            if strict and step.op == "if":
+                holds, fails = iv.branches(args[0])
+                lost = np.isnan(args[1].lo) | np.isnan(args[2].lo)
+                return iv.without(found, lost & ~(holds | fails))
+            return found
 
         result = expression.run(apply)
         return [result.lo, result.hi]

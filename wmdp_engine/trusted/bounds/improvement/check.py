@@ -63,6 +63,9 @@ class Contest:
 
     @cached_property
     def identical(self) -> bool:
+        ours, theirs = (each and each.rule for each in (self.problem.policy, self.problem.baseline))
+        if ours and ours == theirs:
+            return True
         runs = self.certified, self.baseline
         return all(stepwise.agreeing(step, *runs).all() for step in self.baseline.steps)
 

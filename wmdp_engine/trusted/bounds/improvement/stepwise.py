@@ -141,7 +141,7 @@ def _apart(cost: Expression, shared: Env, theirs: Env, ours: Env) -> Interval:
     }
     slopes = map(difference, first_slopes, second_slopes)
     around = chained(
-        difference(enclose(cost, centre | theirs), enclose(cost, centre | ours)),
+        difference(*(enclose(cost, centre | each, strict=True) for each in (theirs, ours))),
         zip(slopes, (difference(shared[name], centre[name]) for name in wide), strict=True),
     )
     between = {
