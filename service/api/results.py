@@ -98,7 +98,7 @@ def _row(connection: sa.Connection, job: Job) -> Row:
     if certificate.value.estimate:
         row.loss_share = certificate.loss_bound / abs(certificate.value.estimate)
     if certificate.backtest:
-        row.backtest_saving = _saving(certificate.backtest, problem)
+        row.backtest_saving = _saving(certificate.backtest)
     return row
 
 
@@ -118,12 +118,11 @@ def _samples(
     return sum(use.rows_used for use in certificate.data[:files])
 
 
-def _saving(replay: Replay, problem: Mapping[str, Any]) -> float | None:
+def _saving(replay: Replay) -> float | None:
     """As a share of the baseline's mean, and positive where the certified policy did better."""
-    if not replay.baseline_mean:
+    if replay.saving is None or not replay.baseline_mean:
         return None
-    rise = (replay.mean - replay.baseline_mean) / abs(replay.baseline_mean)
-    return rise if problem["model"].get("reward") is not None else 0.0 - rise
+    return replay.saving / abs(replay.baseline_mean)
 
 
 def _plain(values: Mapping[str, Any]) -> Any:

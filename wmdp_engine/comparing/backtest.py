@@ -40,6 +40,13 @@ def require_replayable(problem: Problem) -> None:
         )
     if model.data is None:
         raise ProblemError("backtest: the model has no `data` to hold rows out of; remove it")
+    goal = problem.criterion
+    endless = goal.steps is None and goal.reach is None and model.terminal is None
+    if isinstance(goal.meaning, Probability) and endless:
+        raise ProblemError(
+            "backtest: only the runs that fail ever end, so no rows can show a chance of being "
+            "safe for ever; give the criterion `steps`, or remove `backtest`"
+        )
     check_backtest(problem.backtest, model.data, DATA)
 
 
@@ -61,7 +68,8 @@ def backtest_of(
         )
     counts = np.ones(history.rows)
     if isinstance(problem.criterion.meaning, Probability):
-        found, counts = _whole_runs(found, replay), found.finished.astype(float)
+        found = _whole_runs(found, replay)
+        counts = found.finished.astype(float)
     stated = _summed(found, counts, -1 if claims.model.maximise else 1, problem)
     files = {BACKTEST_PAID: to_npy(found.paid)}
     if held.date:
@@ -72,12 +80,19 @@ def backtest_of(
 
 
 def _whole_runs(found: Replayed, replay: Replay) -> Replayed:
-    """A run that the rows cut short has no outcome, even if one policy had finished it."""
-    if not found.finished.any():
-        raise ProblemError("backtest: no run ends within the held-out rows; hold out more of them")
-    rows, (firsts, lengths) = np.arange(found.finished.size), replay.lanes()
-    last_end = np.maximum.reduceat(np.where(found.finished, rows, -1), firsts).repeat(lengths)
-    return found._replace(paid=found.paid * (rows <= last_end))
+    """A run that the rows cut short has no outcome, even if one policy had finished it.
+
+    Under `steps`, nor has one with too few rows for them all: only its early ends would count.
+    """
+    at, (firsts, lengths) = np.arange(found.finished.size), replay.lanes()
+    last_end = np.maximum.reduceat(np.where(found.finished[replay.order], at, -1), firsts)
+    if replay.problem.criterion.steps:
+        last_end[lengths < replay.longest] = -1
+    whole = np.zeros(at.size, bool)
+    whole[replay.order] = at <= last_end.repeat(lengths)
+    if not whole.any():
+        raise ProblemError("backtest: the held-out rows hold no whole run; hold out more of them")
+    return found._replace(paid=found.paid * whole, finished=found.finished & whole)
 
 
 def _summed(found: Replayed, counts: Vector, sign: int, problem: Problem) -> certificate.Replay:
@@ -117,7 +132,7 @@ def _times(dates: list[str]) -> dict[str, bytes]:
 def _warnings(replay: Replay, held: Selection) -> Iterator[str]:
     problem, history, (firsts, lengths) = replay.problem, replay.history, replay.lanes()
     for axis in (axis for axis in replay.grid.axes if axis.name in history.states):
-        rows = firsts if axis.name in history.moved else np.arange(history.rows)
+        rows = np.sort(replay.order[firsts] if axis.name in history.moved else replay.order)
         values = history.states[axis.name][rows]
         if (beyond := rows[is_beyond(axis, values) & (not axis.wraps)]).size:
             yield (
@@ -139,6 +154,6 @@ def _warnings(replay: Replay, held: Selection) -> Iterator[str]:
             if axis.name in followed
         )
         yield f"with no `start`, each run of the backtest begins at {named}"
-    cut = firsts.size > 1 + np.count_nonzero(np.diff(history.episodes))
+    cut = firsts.size > np.unique(history.episodes).size
     if cut and not problem.criterion.steps and (followed or history.moved):
         yield f"to save time, the backtest starts again every {LONGEST_LANE:,} rows"

@@ -7,7 +7,7 @@ again, so that each faces the same rows in the same run.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,14 +80,21 @@ class Replay:
         meaning, self._steps = self.problem.criterion.meaning, self.problem.criterion.steps
         self._chance = meaning if isinstance(meaning, Probability) else None
 
+    @cached_property
+    def order(self) -> Indices:
+        """The rows, episode by episode. In the order of time, those of several shops alternate."""
+        return np.argsort(self.history.episodes, kind="stable")
+
+    @property
+    def longest(self) -> int:
+        return self._steps - first_step(self.problem) if self._steps else LONGEST_LANE
+
     def lanes(self) -> tuple[Indices, Indices]:
-        """The first row of each, and how many it has."""
-        rows, longest = np.arange(self.history.rows), LONGEST_LANE
-        if self._steps:
-            longest = self._steps - first_step(self.problem)
-        begins = np.append(True, np.diff(self.history.episodes) != 0)
-        firsts = np.flatnonzero((rows - np.maximum.accumulate(rows * begins)) % longest == 0)
-        return firsts, np.diff(firsts, append=rows.size)
+        """Where each begins in `order`, and how many rows it has."""
+        at = np.arange(self.history.rows)
+        begins = np.append(True, np.diff(self.history.episodes[self.order]) != 0)
+        firsts = np.flatnonzero((at - np.maximum.accumulate(at * begins)) % self.longest == 0)
+        return firsts, np.diff(firsts, append=at.size)
 
     def run(self) -> Replayed:
         shape, (firsts, lengths) = (len(self.actors), self.history.rows), self.lanes()
@@ -98,7 +105,8 @@ class Replay:
         for turn in range(lengths.max()):
             kept = lengths > turn
             firsts, lengths, going = firsts[kept], lengths[kept], going[:, kept]
-            rows, step = firsts + turn, first_step(self.problem) + turn if self._steps else 0
+            rows = self.order[firsts + turn]
+            step = first_step(self.problem) + turn if self._steps else 0
             fresh = np.asarray(~going.any(axis=0)) & (turn == 0 or not self._steps)
             states = {name: self._read(name, x[:, kept], rows, fresh) for name, x in states.items()}
             began = going = going | fresh

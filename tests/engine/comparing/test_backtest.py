@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from service.api.results import _saving
 from tests.engine.horizons import horizon
 from tests.engine.pipeline import changed, refusal, verified
 from tests.engine.truth import Heater, integer
@@ -119,6 +120,14 @@ def test_episodes_and_long_stretches_start_again(monkeypatch):
     assert warned(result, "starts again every")
 
 
+def test_shops_that_share_their_dates_each_keep_their_stock():
+    columns = {"date": DAYS[np.arange(200) // 2].astype(str), "shop": np.arange(200) % 2}
+    result = verified(shop(columns, {"episode": "shop"}, baseline={"rule": {"order": "4"}}))
+    for own in slice(0, None, 2), slice(1, None, 2):
+        assert paid(result)[1, own].tolist() == by_hand(lambda *_: 4, HELD[own])[0].tolist()
+    assert not warned(result, "starts again every")
+
+
 def test_a_logged_stock_only_starts_the_run():
     result = verified(shop({"stock": np.full(200, 6)}))
     assert paid(result)[1].tolist() == by_hand(lambda *_: 2, HELD, stock=6)[0].tolist()
@@ -208,6 +217,18 @@ def test_a_probability_is_a_share_of_the_whole_runs():
     safe = 1 - np.array(list(runs_by_hand((3, 2), 4)))[:, :, 1].mean(axis=0)
     assert (stated.mean, stated.baseline_mean) == pytest.approx(tuple(safe))
     assert stated.saving == pytest.approx(safe[0] - safe[1]) and stated.saving > 0
+    assert _saving(stated) == pytest.approx(safe[0] / safe[1] - 1)
+
+
+@pytest.mark.parametrize("shops", [np.arange(200) // 10, np.arange(200) % 16])
+def test_rows_too_few_for_a_run_do_not_count_its_early_failure(shops):
+    goal, rule = {"type": "probability", "avoid": "stock == 0", "steps": 8}, {"order": "3"}
+    problem = shop({"shop": shops}, {"episode": "shop"}, criterion=goal, policy={"rule": rule})
+    state = integer("stock", 6) | {"outside": "saturate"}
+    problem = changed(problem | {"backtest": {"last": 0.8}}, cost=None, state=[state])
+    runs = [DEMAND[40:][shops[40:] == each] for each in set(shops[40:])]
+    safe = [all(by_hand(lambda *_: 3, run[: k + 1])[2] for k in range(8)) for run in runs]
+    assert verified(problem).certificate.backtest.mean == pytest.approx(np.mean(safe))
 
 
 def test_censored_rows_and_noise_that_is_drawn_are_warned_of():
@@ -235,5 +256,6 @@ def test_what_cannot_be_replayed_is_refused_from_the_request():
         (changed(problem, noise=law, data=None), "no `data`"),
         (changed(problem, data=absent | {"repeats": "n"}), "no order"),
         (problem | {"task": "plan", "target_loss": 1, "baseline": None}, "remove `backtest`"),
+        (problem | {"criterion": {"type": "probability", "avoid": "stock == 0"}}, "`steps`"),
     ):
         assert words in refusal(wrong)
