@@ -74,7 +74,8 @@ def certify(
         display.print_json(certificate)
     else:
         issued = certificate.id if server else "unsigned and not stored; --server issues one"
-        facts = [*display.certificate_facts(certificate, policy), ("certificate", issued)]
+        start = problem.start[0] if problem.start else None
+        facts = [*display.certificate_facts(certificate, policy, start), ("certificate", issued)]
         display.print_facts(facts)
     if save_policy:
         write_policy(policy, save_policy)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby, islice, product
 from typing import Any
@@ -95,7 +95,9 @@ def _print(table: Table, width: int | None) -> None:
         print(line.rstrip())
 
 
-def certificate_facts(certificate: Certificate, policy: Policy | None = None) -> Facts:
+def certificate_facts(
+    certificate: Certificate, policy: Policy | None = None, start: Mapping[str, Any] | None = None
+) -> Facts:
     verdict = Text(certificate.verdict, VERDICT_STYLES[certificate.verdict])
     if certificate.name:
         yield "problem", certificate.name
@@ -129,6 +131,8 @@ def certificate_facts(certificate: Certificate, policy: Policy | None = None) ->
         yield "fitted", f"{fit.name}: {_band(fit)}"
     if policy and has_input(policy):
         yield "policy", "\n".join(policy_lines(policy))
+        if start:
+            yield "first step", _acting(policy, start)
     if certificate.sample_size:
         yield from advice_facts(certificate.sample_size, certificate.limits)
     for noise, points in groupby(certificate.tolerance, lambda point: point.noise):
@@ -194,9 +198,13 @@ def _samples(policy: Policy) -> list[str]:
     lines = []
     for values in islice(product(*spread), POLICY_LINES):
         state = {axis["name"]: value for axis, value in zip(policy.axes, values, strict=True)}
-        action = {n: about(x) if isinstance(x, float) else x for n, x in policy.act(state).items()}
-        lines.append(f"at {assignments(state)}: {assignments(action)}")
+        lines.append(_acting(policy, state))
     return [*lines, f"of {policy.table.size:,} cells in all; --save-policy writes them"]
+
+
+def _acting(policy: Policy, state: Mapping[str, Any]) -> str:
+    action = {n: about(x) if isinstance(x, float) else x for n, x in policy.act(state).items()}
+    return f"at {assignments(state)}: {assignments(action)}"
 
 
 def _spread(axis: dict[str, Any], count: int) -> list[Any]:

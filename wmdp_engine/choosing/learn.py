@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wmdp_engine.choosing.limits import WorkBudget, require_steps_fit
-from wmdp_engine.choosing.plant_sizes import Budget, dimensions
+from wmdp_engine.choosing.plant_sizes import Budget, actions_only_pay, dimensions
 from wmdp_engine.choosing.recipes import Edges, choose, choose_plant
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.criteria import Probability
@@ -35,7 +35,9 @@ def learn(problem: Problem, tables: Tables) -> tuple[Recipe, Abstraction | Plant
         try:
             plant = _plant(problem, model, tables)
             posts = sum(axis.continuous for axis in plant.post_axes)
-            if needs_posts(model) or posts <= dimensions(model) + 1:
+            # With nothing carried, a further post is affordable, and buys the slopes of a range.
+            spare = 2 if plant.system.layout.ranged and actions_only_pay(plant) else 1
+            if needs_posts(model) or posts <= dimensions(model) + spare:
                 return plant.recipe, plant
         # Posts range over more than the plant can reach, where its equations may be undefined.
         except ProblemError:

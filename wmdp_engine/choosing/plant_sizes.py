@@ -33,6 +33,14 @@ def uncertain(model: Dynamics) -> bool:
     return bool(model.sampled_noise or model.unknowns or any(each.radius for each in model.noise))
 
 
+def actions_only_pay(plant: Plant) -> bool:
+    """As an order from a forecast does: several posts enter the cost, and nothing is carried."""
+    model, layout = plant.system.model, plant.system.layout
+    read = set[str]().union(*(each.names for each in next_expressions(model).values()))
+    several = any(len(part.posts) > 1 and not part.images for part in layout.parts)
+    return several and not any(action.name in read for action in model.action)
+
+
 def most_bins(model: Dynamics, chance: bool = False) -> int:
     """For each noise. More cells never cost it resolution.
 

@@ -1,11 +1,11 @@
 """Solving a plant by its shaped bracket: from a draft to the grids that the draft suggests."""
 
 from wmdp_engine.choosing.learn import probe_rule, with_grid
-from wmdp_engine.choosing.plant_sizes import dimensions
+from wmdp_engine.choosing.plant_sizes import actions_only_pay, dimensions
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.search.plants.grids import Draft, actions_only_pay
+from wmdp_engine.search.plants.grids import Draft
 from wmdp_engine.search.plants.horizon import search_plant_horizon
 from wmdp_engine.search.plants.staged_draft import StagedDraft
 from wmdp_engine.search.plants.witness import search_plant

@@ -273,3 +273,22 @@ def test_the_request_alone_shows_a_drift_that_no_band_covers():
     assert preflight(parse_problem(both)).cells == 13
     with pytest.raises(ProblemError, match="declare `independent_noise`"):
         preflight(parse_problem(changed(both, cost="min(w * z, 1)")))
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_an_order_from_a_forecast_is_sound_and_tight(integer):
+    ratios = np.random.default_rng(7).normal(1, 0.2, 1000)
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "forecast", "min": 0, "max": 100}],
+        "action": [{"name": "order", "min": 0, "max": 200, "integer": integer}],
+        "noise": [{"name": "w", "min": 0, "max": 6}],
+        "cost": "max(order - forecast * w, 3 * (forecast * w - order))",
+    }
+    problem = {"criterion": {"type": "horizon", "steps": 1}, "model": model, "sample_advice": False}
+    result = verified(with_series(problem | {"start": [{"forecast": 40}]}, {"w": ratios}))
+    order = result.policy.act({"forecast": 40})["order"]
+    z = np.array([(order - 40) / 8, stats.norm.ppf(0.75)])
+    achieved, least = 8 * (z + 4 * (stats.norm.pdf(z) - z * stats.norm.sf(z)))
+    assert order == pytest.approx(40 * np.quantile(ratios, 0.75), abs=0.6 if integer else 0.25)
+    assert achieved - least <= result.certificate.loss_bound <= 0.045 * least

@@ -9,7 +9,7 @@ import numpy as np
 
 from wmdp_engine.choosing.edges import graded_edges
 from wmdp_engine.choosing.learn import with_grid
-from wmdp_engine.choosing.plant_sizes import STAGE_ENTRIES, Budget
+from wmdp_engine.choosing.plant_sizes import STAGE_ENTRIES, Budget, actions_only_pay
 from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.choosing.simulation import Runs, simulate
 from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
@@ -21,7 +21,6 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import Tables
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Frame
-from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.space.grid import Axis
@@ -147,14 +146,6 @@ class Draft:
         return [
             max(2, int(each)) for each in cells ** (1 / len(free)) * np.exp(shares - shares.mean())
         ]
-
-
-def actions_only_pay(plant: Plant) -> bool:
-    """As an order from a forecast does: several posts enter the cost, and nothing is carried."""
-    model, layout = plant.system.model, plant.system.layout
-    read = set[str]().union(*(each.names for each in next_expressions(model).values()))
-    several = any(len(part.posts) > 1 and not part.images for part in layout.parts)
-    return several and not any(action.name in read for action in model.action)
 
 
 def _leaving_room_for_posts(
