@@ -42,6 +42,7 @@ MOST_BINS, LEAST_BINS = 200, 8
 NOMINAL_ENTRIES = 1e7
 FIRST_CELLS = {0: 1, 1: 100, 2: 40, 3: 16, 4: 10}
 PLANT_ATOMS = 48
+TOP_BINS = 24
 # Where the noise may decide the number of samples, the recipe is that of one of these numbers.
 SIZE_LADDER = (300, 5000, 10**7)
 TAIL_LEVELS = np.geomspace(3e-7, 1e-3, 24)
@@ -202,6 +203,9 @@ def _dynamics_recipe(
         ranks=ranks,
         levels=levels,
         bins=bins,
+        top_bins={
+            v.name: min(TOP_BINS, 1 + wanted[v.name] // 2) for v in model.noise if v.censored
+        },
         any_time=any_time,
         calendar=sampling.calendar,
         cuts=cuts,

@@ -286,9 +286,11 @@ def test_an_order_from_a_forecast_is_sound_and_tight(integer):
         "cost": "max(order - forecast * w, 3 * (forecast * w - order))",
     }
     problem = {"criterion": {"type": "horizon", "steps": 1}, "model": model, "sample_advice": False}
-    result = verified(with_series(problem | {"start": [{"forecast": 40}]}, {"w": ratios}))
+    sold = {"w": ratios.clip(0, 1.35), "gone": (ratios >= 1.35) * 1}
+    result = verified(with_series(problem | {"start": [{"forecast": 40}]}, sold, censored="gone"))
     order = result.policy.act({"forecast": 40})["order"]
     z = np.array([(order - 40) / 8, stats.norm.ppf(0.75)])
     achieved, least = 8 * (z + 4 * (stats.norm.pdf(z) - z * stats.norm.sf(z)))
     assert order == pytest.approx(40 * np.quantile(ratios, 0.75), abs=0.6 if integer else 0.25)
     assert achieved - least <= result.certificate.loss_bound <= 0.045 * least
+    assert 0 < result.certificate.value.lower <= least

@@ -99,6 +99,8 @@ class Recipe(Strict):
     """For noise with a band for each class, or a drift: the levels at which it is pinned."""
     bins: dict[str, Annotated[int, Field(ge=1, le=10**5)]] = {}
     """For noise on fixed bins: how many."""
+    top_bins: dict[str, Annotated[int, Field(ge=1, le=1000)]] = {}
+    """For censored noise: into how many pieces its band's last bin is cut."""
     any_time: Flag = False
     """Whether earlier noise may have decided which rows were kept, so that no n is fixed."""
     calendar: list[Name] = []

@@ -46,6 +46,8 @@ def windowed_block(
     lefts, rights, _ = (np.concatenate(each) for each in zip(*by_class, strict=True))
     few = most_ends or recipe.resolution.few_values
     bins = own_bins(variable) if variable.values else _around(variable, lefts, rights, few)
+    if pieces := recipe.top_bins.get(variable.name):
+        bins = _with_top_cut(variable, bins, pieces)
     bands = [
         Band.merged(
             np.searchsorted(bins.lo, each.lefts),
@@ -87,3 +89,14 @@ def _around(variable: NoiseVariable, lefts: Vector, rights: Vector, few: int) ->
     # Tied samples pin a stretch of quantiles to one point, which gets a bin of its own.
     ends = np.sort(np.concatenate([ends, np.unique(lefts[lefts == rights])]))
     return Interval(ends[:-1], ends[1:])
+
+
+def _with_top_cut(variable: NoiseVariable, bins: Interval, pieces: int) -> Interval:
+    """Censoring leaves much mass in the last bin, and an enclosure over all its width is loose."""
+    low, high = bins.lo[-1], bins.hi[-1]
+    if not (np.isfinite(high - low) and low < high):
+        return bins
+    top = bins_between(
+        variable, (low, high), low + (high - low) * np.linspace(0, 1, pieces + 1) ** 2
+    )
+    return Interval(np.append(bins.lo[:-1], top.lo), np.append(bins.hi[:-1], top.hi))
