@@ -109,8 +109,6 @@ class Ordering:
     def _noise(self) -> Iterator[str]:
         censored = f", censored: {self.names['capped']}" * bool(self._sold_out_column)
         yield f"- {{name: {self.names['ratio']}, min: 0, max: {LARGEST_RATIO}{censored}}}"
-        if not self.sales.amounts:
-            yield f"- {{name: {self.names['sold']}, min: 0}}    # listed so that `per` counts it"
 
     def _data(self) -> Iterator[str]:
         sales, told = self.sales, self.sales.told
@@ -149,12 +147,11 @@ class Ordering:
         for row in cells.totals:
             coded = cells.coded(sales.column(sales.date))
             label = _text(coded.words[coded.codes[row]])
-            yield f"if({self.time} == '', 0, {self.time} != {label})"
+            yield f"{self.time} != {label}"
         if sales.product_column:
             if "" in cells.coded(sales.column(sales.product_column)).words:
                 yield f"{_column(sales.product_column)} != ''"
-            if sales.amounts:
-                yield f"{_column(sales.product_column)} == '$product'"
+            yield f"{_column(sales.product_column)} == '$product'"
         for name in sales.closed:
             yield f"not ({self._marked(_column(name), [name])})"
         for weekday in self._closed_weekdays:
@@ -168,8 +165,7 @@ class Ordering:
         sales, names = self.sales, self.names
         sold = "`$product`"
         if sales.product_column:
-            counted_rows = f"{_column(sales.product_column)} == '$product'"
-            sold = _column(sales.amounts[0]) if sales.amounts else counted_rows
+            sold = _column(sales.amounts[0]) if sales.amounts else "1"
         elif any("" in sales.cells.coded(sales.column(name)).words for name in sales.amounts):
             yield "# An empty cell counts as 0."
             sold = f"if({sold} == '', 0, {sold})"
@@ -185,8 +181,6 @@ class Ordering:
         yield f"{names['ratio']}: if({names['forecast']} > 0, {ratio}, 1)"
         if column := self._sold_out_column:
             marked = self._marked(column, list(dict.fromkeys(sales.sold_out.values())))
-            if sales.product_column and not sales.amounts:
-                marked = f"{sold} and {marked}"
             yield "# Where this holds, demand was at least what was sold."
             yield f"{names['capped']}: {_scalar(marked)}"
 

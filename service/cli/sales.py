@@ -173,11 +173,10 @@ class _Guessing:
                 f"{cells.place}: any of {listed(candidates)} may be the number sold; name it "
                 "with --quantity"
             )
-        several = len(distinct_values(cells, self.columns[product])) > 1
-        if not candidates and (product in numbers or not several):
+        if not candidates and product in numbers:
             raise ProblemError(
                 f"{cells.place}: no column holds the number sold, and rows can be counted only "
-                "for several products with names; add a column of 1s, and name it with --quantity"
+                "for products with names; add a column of 1s, and name it with --quantity"
             )
         return product, candidates
 

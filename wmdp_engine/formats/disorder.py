@@ -8,6 +8,7 @@ import numpy as np
 from wmdp_engine.formats.cells import Cells
 from wmdp_engine.formats.date_columns import shown_orders, unclear_row, with_clocks
 from wmdp_engine.formats.dates import Times, Written
+from wmdp_engine.formats.readers.table import column_key
 from wmdp_engine.formats.text import counted, quoted
 from wmdp_engine.formats.timeline import GAP, Timeline, usual_steps
 from wmdp_engine.trusted.arrays import Indices, Mask
@@ -48,11 +49,11 @@ class DateColumn:
                 known = times.instant[~np.isnan(times.instant)]
                 # One date on every row is that of the export.
                 if 2 * known.size > timeline.size and known.min() < known.max():
-                    name = cells.table.header[column]
+                    name = _plain_name(cells, column)
                     found.append(cls(name, times, timeline, _faults(times, timeline), guessed))
         return min(found, key=lambda each: sum(map(np.sum, each.faults.values())), default=None)
 
-    def warning(self, rows: Indices, place: str, may_sum: bool) -> str | None:
+    def warning(self, rows: Indices, may_sum: bool) -> str | None:
         """Rows that `where` leaves out are at no fault, and nor are the gaps that it makes."""
         kept = np.zeros(self.timeline.size, dtype=bool)
         kept[rows] = True
@@ -77,7 +78,7 @@ class DateColumn:
         elif said["repeat"]:
             advice += ", with `episode` to tell series apart"
         found = "; they ".join(filter(None, said.values()))
-        return f"In {place}, the dates in column {quoted(self.name)} {found}. {advice}."
+        return f"the dates in column {quoted(self.name)} {found}. {advice}."
 
     def disorder(self, rows: Indices, paired: bool, depth: int) -> Disorder | None:
         """Whether the selected rows read others across a fault."""
@@ -106,6 +107,12 @@ class DateColumn:
         before, after = (self.times.text(row) for row in order[steps.argmax() :][:2])
         first = f"at {before}" if kind == "repeat" else f"from {before} to {after}"
         return f"{kind} {counted(int(steps.sum()), 'time')}, first {first}"
+
+
+def _plain_name(cells: Cells, column: int) -> str:
+    """One spelling for `Date` and `DATE`, so that a table's form leaves the certificate alone."""
+    name, keys = cells.table.header[column], list(map(column_key, cells.table.header))
+    return name if name in cells.wanted or keys.count(keys[column]) > 1 else keys[column]
 
 
 def _faults(times: Times, timeline: Timeline) -> dict[str, Mask]:

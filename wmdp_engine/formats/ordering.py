@@ -71,26 +71,26 @@ def short_history(formulas: Formulas, rows: Indices, depth: int) -> Iterator[str
         )
     if short := int((history < depth).sum()):
         yield (
-            f"In {formulas.cells.place}, `lag` and `mean_before` look {counted(depth, unit)} back, "
+            f"`lag` and `mean_before` look {counted(depth, unit)} back, "
             f"which leaves out {counted(short, unit)} with too little history."
         )
 
 
 def uneven_steps(formulas: Formulas, times: Times, rows: Indices) -> Iterator[str]:
     """Where rows were not joined, and where those that were lie unevenly."""
-    timeline, place = formulas.timeline, formulas.cells.place
+    timeline = formulas.timeline
     name, order = quoted(formulas.query.data.time), timeline.order
     if (gaps := timeline.steps > GAP * timeline.usual).any():
         step = int(gaps.argmax())
         yield (
-            f"In {place}, {name} has {counted(int(gaps.sum()), 'gap')}, the first from "
+            f"{name} has {counted(int(gaps.sum()), 'gap')}, the first from "
             f"{times.text(order[step])} to {times.text(order[step + 1])}, where the usual step is "
             f"{duration(timeline.usual[step], times.dated)}. No row reads across one."
         )
     used = timeline.steps[timeline.position[rows] - (not formulas.scope.paired)]
     if used.size and used.max() > 2 * used.min():
         yield (
-            f"In {place}, the steps of {name} run from {duration(used.min(), times.dated)} to "
+            f"the steps of {name} run from {duration(used.min(), times.dated)} to "
             f"{duration(used.max(), times.dated)}, and each counts as one step of the model. Keep "
             "one length with `where`."
         )

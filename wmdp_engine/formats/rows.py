@@ -110,7 +110,7 @@ class Reading:
         if not times and (found := DateColumn.find(self.cells, self.timeline, data.day_first)):
             times, date_column = found.times, found.name
             disorder = found.disorder(rows, bool(self.paired), depth)
-            warning = found.warning(rows, self.cells.place, may_sum=not query.successors)
+            warning = found.warning(rows, may_sum=not query.successors)
             self.warnings += filter(None, [warning])
         return Rows(
             columns,

@@ -200,7 +200,12 @@ def _joined(parts: list[Rows], digests: list[str], query: Query) -> Selection:
         date=date if dated else None,
         date_column=first.date_column if dated else None,
         disorder=next((part.disorder for part in parts if part.disorder), None),
-        warnings=[warning for part in parts for warning in part.warnings],
+        # A table's form and digest stay out of the certificate, unless they tell files apart.
+        warnings=[
+            f"In {part.place if len(parts) > 1 else query.place}, {warning}"
+            for part in parts
+            for warning in part.warnings
+        ],
     )
 
 

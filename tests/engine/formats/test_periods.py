@@ -170,9 +170,35 @@ def test_a_long_run_of_zeros_is_pointed_out():
     assert "40 days from 2024-01-01 to 2024-02-09" in warning
 
 
-def test_a_total_can_be_left_out():
-    table = days([0, 2]) + " / Total,2"
-    assert columns(table, where="date != 'Total'", **DAILY) == {"x": [0, 0, 2]}
+@pytest.mark.parametrize(("per", "step"), [("day", 1), ("week", 7)])
+@pytest.mark.parametrize("clock", ["", " 09:30"])
+def test_a_total_can_be_left_out(per, step, clock):
+    table = csv("date,x", [(f"{day(n * step)}{clock}", n) for n in (0, 2)] + [("Total", 2)])
+    for files in (table, [table, csv("date,x", [(f"{day(3 * step)}{clock}", 3), ("Total", 3)])]):
+        found = pick(files, where="date != 'Total'", time="date", per=per)
+        assert found.columns["x"].tolist() == [0, 0, 2, 3][: 3 + (files != table)]
+
+
+@pytest.mark.parametrize(("where", "sold"), [("product == 'rye'", "1"), (None, "product == 'rye'")])
+def test_a_helper_name_may_count_the_rows(where, sold):
+    count = Counter(n for n, _, product, *_ in SALES if product == "rye")
+    derive = {"sold": sold, "pad": "2", "forecast": "mean_before(sold, 2)"}
+    derive["demand"] = "sold / (forecast + pad)"
+    found = till(where, derive, also=[Need("forecast")], known=["forecast"])
+    assert found.columns["demand"].tolist() == [
+        count[n] / ((count[n - 1] + count[n - 2]) / 2 + 2) for n in range(2, LENGTH)
+    ]
+    capped = till(where, {"sold": sold, "demand": "min(sold, 2)"}).columns["demand"]
+    assert capped.tolist() == [min(count[n], 2) for n in range(LENGTH)]
+
+
+def test_a_name_that_reads_a_sum_is_computed_after_it():
+    found = till(None, {"rye": "if(product == 'rye', qty, 0)", "demand": "min(rye, 4)"})
+    assert found.columns["demand"].tolist() == [min(RYE[n], 4) for n in range(LENGTH)]
+
+
+def test_a_warning_does_not_name_the_only_data_set():
+    assert till("product == 'rye'").warnings[0].startswith("In data, there is never")
 
 
 def test_a_closed_day_may_have_an_empty_cell():

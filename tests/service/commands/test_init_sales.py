@@ -69,6 +69,7 @@ def test_a_till_with_closed_days_orders_for_the_next_open_one(wmdp):
     said, problem, columns = started(wmdp)
     for words in ("day first", "in 'Article'", "'Qty'", "Sundays", "2024-05-14", "a total"):
         assert words in said
+    assert "When != 'Total'\n" in Path("p.yaml").read_text()
     assert coming(problem) == ("2024-05-20", 10)
     assert set(columns["ratio"]) == {1}
     assert columns["capped"].sum() == 1
@@ -79,6 +80,7 @@ def test_a_till_without_quantities_counts_its_rows(wmdp):
     write(["day", "what"], rows)
     said, problem, columns = started(wmdp)
     assert "one for each row" in said
+    assert [each.name for each in problem.model.noise] == ["ratio"]
     assert coming(problem) == ("2024-05-20", 10)
     assert set(columns["ratio"]) == {1}
 

@@ -91,9 +91,8 @@ class _Summing:
                 f"that reason: {listed(partial, 4, calendar.times.text)}."
             )
         self.findings += suspect_zeros(calendar, kept, filled, self.query.data.time or "")
-        warnings = [f"In {self.cells.place}, {each}" for each in self.findings]
         return Periods(
-            self._on_periods(picked), calendar.times, np.flatnonzero(kept), later, warnings
+            self._on_periods(picked), calendar.times, np.flatnonzero(kept), later, self.findings
         )
 
     def _calendar(self) -> Calendar:
@@ -149,9 +148,10 @@ class _Summing:
             self.formulas.compared,
             {self.time: calendar.times},
         )
-        for name in self.query.derive:
+        by_row = self.roles.by_row(cells.amounts, cells.varies)
+        for name in sorted(self.query.derive, key=lambda name: name not in by_row):
             need = self.query.needs.get(name)
-            if self.roles.is_by_row(name, cells.amounts, cells.varies):
+            if name in by_row:
                 formulas.derived[name, False] = self._by_row(name, cells, bool(need and need.flag))
             elif need and need.flag:
                 found = formulas.named(name, None)
