@@ -146,6 +146,10 @@ class Ordering:
         sales, cells = self.sales, self.sales.cells
         for row in cells.totals:
             coded = cells.coded(sales.column(sales.date))
+            same = np.flatnonzero(coded.codes == coded.codes[row])
+            if same[0] != row and not coded.words[coded.codes[row]]:
+                # The condition would leave out these sales along with the total.
+                raise cells.fault(sales.column(sales.date), same[0], dates.EXPECTED)
             label = _text(coded.words[coded.codes[row]])
             yield f"{self.time} != {label}"
         if sales.product_column:

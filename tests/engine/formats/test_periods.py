@@ -226,3 +226,69 @@ def test_a_closed_day_may_have_an_empty_cell():
 def test_faults_name_their_cause(table, fields, message):
     with pytest.raises(ProblemError, match=message):
         pick(table, **DAILY | fields)
+
+
+def test_a_row_that_fails_on_its_time_is_not_summed_though_it_is_alone():
+    table = csv("date,x", [(f"{day(n)} {hour}:00", 1) for n, hour in enumerate([10, 15, 11])])
+    assert columns(table, where="hour(date) < 12", **DAILY) == {"x": [1, 0, 1]}
+
+
+def test_a_part_of_a_period_may_be_derived():
+    found = till(None, {"demand": "if(hour(date) < 12, qty, 0)"}).columns["demand"]
+    assert found.tolist() == [
+        sum(qty for at, hour, _, qty, _ in SALES if at == n and hour < 12) for n in range(LENGTH)
+    ]
+    weekend = {"x": "if(weekday(date) >= 5, x, 0)"}
+    assert columns(days(range(14)), derive=weekend, time="date", per="week") == {"x": [11, 25]}
+
+
+@pytest.mark.parametrize(
+    ("first", "where", "weeks"),
+    [
+        (2, None, [1, 2, 3]),
+        (0, "date >= '2024-01-15'", [1, 2, 3]),
+        (0, "date >= '2024-01-10'", [2, 3]),
+        (0, "date != '2024-01-01' and date >= '2024-01-15'", [1, 2, 3]),
+    ],
+)
+def test_a_week_looks_back_only_at_whole_weeks(first, where, weeks):
+    fields = {"time": "date", "per": "week", "where": where, "derive": {"x": "lag(x, 1)"}}
+    found = columns(days(range(first, 35)), **fields)["x"]
+    whole = [sum(range(7 * week, 7 * week + 7)) for week in weeks]
+    assert found == whole
+
+
+def test_a_sparse_till_s_other_products_count_as_0():
+    sales = {3 * n: "van" if n % 3 else "bus" for n in range(12)}
+    table = csv("date,p,x", [(day(n), p, 1) for n, p in sales.items()])
+    found = pick(table, where="p == 'bus'", **DAILY)
+    buses = [sales.get(n) == "bus" for n in range(34)]
+    assert found.columns["x"].tolist() == buses
+    assert "8 days" in found.warnings[0] and "count as 0" in found.warnings[0]
+    before = columns(table, where="p == 'bus'", derive={"x": "lag(x, 1)"}, **DAILY)
+    assert before == {"x": buses[:-1]}
+
+
+def test_one_shop_s_closed_days_are_not_0_unsaid():
+    rows = [(day(n), shop, int((n, shop) == (1, "a")), 5) for n in range(3) for shop in "ab"]
+    found = pick(csv("date,shop,closed,x", rows), where="shop == 'a' and closed == 0", **DAILY)
+    (warning,) = found.warnings
+    assert "'closed'" in warning and "1 day" in warning
+
+
+def test_exports_that_overlap_within_an_episode_are_pointed_out():
+    def export(shop, *numbers):
+        return csv("shop,date,x", [(shop, day(n), 1) for n in numbers])
+
+    fields = DAILY | {"episode": "shop"}
+    assert not pick([export("a", 0, 1), export("b", 0, 1)], **fields).warnings
+    assert "both cover" in pick([export("a", 0, 1), export("a", 1, 2)], **fields).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "where", ["month(date) != 2", "(date < '2024-02-01' or date >= '2024-03-01')"]
+)
+def test_a_week_that_a_range_of_dates_cuts_is_left_out(where):
+    found = pick(days(range(77)), where=where, time="date", per="week")
+    assert found.columns["x"].tolist() == [49 * week + 21 for week in (0, 1, 2, 3, 9, 10)]
+    assert "2024-01-29, 2024-02-26" in found.warnings[0]

@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from service.cli.ordering import Ordering
+from service.cli.sales import Told, read_sales
 from wmdp import load_problem
 from wmdp_engine.formats.sources import LocalSources
 from wmdp_engine.inputs import read_inputs
+from wmdp_engine.trusted.errors import ProblemError
 
 MONDAY = date(2024, 1, 1)
 WEEK = np.array([10, 10, 12, 14, 20, 30, 16])
@@ -159,3 +162,13 @@ def test_an_existing_problem_is_kept(wmdp):
     assert "exists" in wmdp("init p.yaml --sales sales.csv", exits=2).err
     assert Path("p.yaml").read_text() == "mine"
     assert "--sales" in wmdp("init q.yaml --date day", exits=2).err
+
+
+def test_sales_without_a_date_are_not_left_out_with_the_total(wmdp):
+    rows = [[day, name, 2] for day in days(140) for name in ("Tea", "Pie")]
+    rows[9][0] = ""
+    write(["date", "product", "qty"], [*rows, ["", "Total", 560]])
+    with pytest.raises(ProblemError, match="row 11"):
+        Ordering(
+            read_sales(Path("sales.csv"), Told(*[None] * 7)), Path("sales.csv"), Path("p")
+        ).text()

@@ -1,5 +1,6 @@
 """Which periods the conditions on the time leave open, and which the data cover only in part."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,6 @@ from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import Expression
-from wmdp_engine.trusted.expressions.syntax import CALENDAR
 
 # A logger has the same number of rows in at least this share of its periods.
 EVEN = 0.9
@@ -35,9 +35,7 @@ class Coverage:
         """The periods in which the conditions would let some row pass."""
         if not self.clauses:
             return np.ones(self.calendar.size, dtype=bool)
-        _, first, same = np.unique(self.calendar.numbers, return_index=True, return_inverse=True)
-        own, moments = self.calendar.moments(first, self._grain)
-        return np.asarray(np.bincount(own, self._passing(self.clauses, moments))[same] > 0)
+        return self._somewhere(lambda moments: self._passing(self.clauses, moments))
 
     def partial(self, kept: Mask) -> Mask:
         calendar = self.calendar
@@ -56,25 +54,41 @@ class Coverage:
             return np.zeros_like(kept)
         return np.asarray(kept & outer & (counts < np.median(inner)))
 
+    def cut_by_the_file(self) -> Mask:
+        """Even where `where` leaves such a period out, a later one may look back at it."""
+        return replace(self, clauses=self._cyclic).partial(np.ones(self.calendar.size, dtype=bool))
+
     @property
     def _grain(self) -> int:
         return HOUR if (self.times.local % DAY > 0).any() else DAY
 
+    @property
+    def _cyclic(self) -> list[Expression]:
+        """The conditions that take the same out of every week."""
+        return [each for each in self.clauses if self.roles.uses(each, ("weekday", "hour"))]
+
+    def _somewhere(self, holds: Callable[[Times], Mask]) -> Mask:
+        _, first, same = np.unique(self.calendar.numbers, return_index=True, return_inverse=True)
+        own, moments = self.calendar.moments(first, self._grain)
+        return np.asarray(np.bincount(own, holds(moments))[same] > 0)
+
+    def _due(self, moments: Times) -> Mask:
+        """Whether a whole period would cover these moments."""
+        weekdays = np.unique(dates.calendar("weekday", self.times.local))
+        usual = np.isin(dates.calendar("weekday", moments.local), weekdays)
+        return self._passing(self._cyclic, moments) & usual
+
     def _lacking_days(self, kept: Mask, first_days: Vector, last_days: Vector) -> Mask:
-        """Each episode's first and last period, if the file or a date in `where` cuts it short."""
-        calendar, periods = self.calendar, np.flatnonzero(kept)
-        changes = np.diff(calendar.episodes[periods], prepend=-1, append=-1) != 0
-        ends = periods[changes[:-1] | changes[1:]]
+        """The periods that the file's ends, or a range of dates in `where`, cut short."""
+        calendar, cyclic, ranges = self.calendar, self._cyclic, (*ORDERINGS, "month")
+        limits = [c for c in self.clauses if c not in cyclic and self.roles.uses(c, ranges)]
+        partial = self._somewhere(lambda at: self._due(at) & ~self._passing(limits, at))
+        ends = np.union1d(calendar.starts, calendar.ends - 1)
         own, moments = calendar.moments(ends, self._grain)
         days, episodes = moments.local // DAY * DAY, calendar.episodes[ends][own]
-        cyclic = [each for each in self.clauses if self.roles.uses(each, CALENDAR)]
-        limits = [c for c in self.clauses if c not in cyclic and self.roles.uses(c, ORDERINGS)]
         covered = (first_days[episodes] <= days) & (days <= last_days[episodes])
-        weekdays = np.unique(dates.calendar("weekday", self.times.local))
-        due = self._passing(cyclic, moments) & np.isin(dates.calendar("weekday", days), weekdays)
-        partial = np.zeros_like(kept)
-        partial[ends] = np.bincount(own, due & ~(covered & self._passing(limits, moments))) > 0
-        return partial
+        partial[ends] |= np.bincount(own, self._due(moments) & ~covered) > 0
+        return partial & kept
 
     def _passing(self, clauses: list[Expression], moments: Times) -> Mask:
         """Whether a row at each of these moments would pass."""

@@ -12,6 +12,8 @@ from wmdp_engine.trusted.expressions.program import Step
 from wmdp_engine.trusted.expressions.syntax import CALENDAR, LOOKING_BACK
 
 TESTS = (*EQUALITIES, *CALENDAR, "index", "position", "not", "and", "or")
+# The calendar functions that change within a period.
+FINER = {"day": ("hour",), "week": ("hour", "weekday"), "month": ("hour", "weekday")}
 
 
 class Roles:
@@ -76,6 +78,9 @@ class Roles:
         reads = self.scope.reads(parsed, settled=summed)
         if not reads and not summed:
             return True
+        finer = FINER.get(self.query.data.per or "", ())
+        if any(step.op in finer for step in self._steps(parsed, summed)):
+            return True
         described = {read.column for read in reads} - amounts - {self.time}
         return self._multiplies(parsed, {*amounts, *summed}) or any(map(varies, described))
 
@@ -99,8 +104,8 @@ class Roles:
     def _reads_other_rows(self, parsed: Expression) -> bool:
         return self.scope.depth(parsed) > 0 or any(read.offset for read in self.scope.reads(parsed))
 
-    def _steps(self, parsed: Expression) -> Iterator[Step]:
-        seen: set[str] = set()
+    def _steps(self, parsed: Expression, apart: Collection[str] = ()) -> Iterator[Step]:
+        seen = set(apart)
         waiting = [parsed]
         while waiting:
             yield from (current := waiting.pop()).steps

@@ -15,7 +15,7 @@ from wmdp_engine.formats.periods.calendar import Calendar
 from wmdp_engine.formats.periods.cells import PeriodCells, comparable
 from wmdp_engine.formats.periods.coverage import Coverage
 from wmdp_engine.formats.periods.roles import Roles
-from wmdp_engine.formats.periods.zeros import suspect_zeros
+from wmdp_engine.formats.periods.zeros import is_sparse, suspect_zeros
 from wmdp_engine.formats.text import counted, listed, quoted
 from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
@@ -67,24 +67,33 @@ class _Summing:
         calendar = self.calendar = self._calendar()
         of_time = [each for each in early if self.roles.reads_time_alone(each)]
         kept = np.ones(calendar.size, dtype=bool)
+        coverage = Coverage(self.roles, calendar, self.times, of_time)
+        self.sparse = is_sparse(calendar)
         # `rows` pass every condition. `picked` are summed, in the periods that are left out too.
         rows = picked = calendar.rows
-        for clause in early:
+        passing, picking = [], []
+        for index, clause in enumerate(early):
             values = self.formulas.values(clause)
             rows = rows[self.formulas.checked(values, clause.place, rows) != 0]
-            if not self._decides_whole_periods(clause, values.numbers):
-                picked = picked[np.abs(values.numbers[picked]) > 0]
-            elif clause not in of_time:
+            passing.append(passes := np.abs(values.numbers) > 0)
+            if clause in of_time:
+                shut = ~replace(coverage, clauses=[clause]).open()
+                picked = picked[passes[picked] | shut[calendar.of_row[picked]]]
+            elif self._decides_whole_periods(clause, values.numbers):
                 left_out = calendar.count(calendar.rows, values.numbers[calendar.rows] == 0) > 0
                 self._say_left_out(clause, left_out)
                 kept &= ~left_out
+            else:
+                picked = picked[passes[picked]]
+                picking.append(index)
         self._check_picked(rows)
-        filled, coverage = (
-            calendar.count(rows) > 0,
-            Coverage(self.roles, calendar, self.times, of_time),
-        )
+        filled = calendar.count(rows) > 0
         kept &= np.isin(calendar.episodes, calendar.episodes[filled]) & (filled | coverage.open())
-        if (partial := np.flatnonzero(coverage.partial(kept))).size:
+        for index in picking:
+            others = np.all([each for i, each in enumerate(passing) if i != index], axis=0)
+            self._say_emptied(early[index], passing[index], others, kept)
+        cut_short = coverage.partial(kept)
+        if (partial := np.flatnonzero(cut_short)).size:
             kept[partial] = False
             self.findings.append(
                 f"the data cover only a part of {counted(partial.size, self.per)}, left out for "
@@ -92,7 +101,11 @@ class _Summing:
             )
         self.findings += suspect_zeros(calendar, kept, filled, self.query.data.time or "")
         return Periods(
-            self._on_periods(picked), calendar.times, np.flatnonzero(kept), later, self.findings
+            self._on_periods(picked, cut_short | coverage.cut_by_the_file()),
+            calendar.times,
+            np.flatnonzero(kept),
+            later,
+            self.findings,
         )
 
     def _calendar(self) -> Calendar:
@@ -105,13 +118,17 @@ class _Summing:
             self.cells.groups(self.cells.require(name, "which `episode` names"), rows)
         if (totals := rows[np.isin(rows, self.cells.totals)]).size:
             raise self.cells.total_fault(totals[0])
-        files = self.cells.origin(rows)
-        spans = sorted(
-            (own.min(), own.max())
-            for own in (self.times.local[rows[files == f]] for f in np.unique(files))
-        )
-        for (_, end), (start, _) in pairwise(spans):
-            if start <= end and not name:
+        files, count = self.cells.origin(rows), self.calendar.starts.size
+        if not files.any():
+            return
+        owners = files * count + self.calendar.episodes[self.calendar.of_row[rows]]
+        labels, owners = np.unique(owners, return_inverse=True)
+        starts, ends = np.full(labels.size, np.inf), np.full(labels.size, -np.inf)
+        np.minimum.at(starts, owners, self.times.local[rows])
+        np.maximum.at(ends, owners, self.times.local[rows])
+        spans = sorted(zip(labels % count, starts, ends, strict=True))
+        for (episode, _, end), (other, start, _) in pairwise(spans):
+            if episode == other and start <= end:
                 self.findings.append(
                     f"two data sets both cover {dates.iso(start)}, and "
                     "their rows are summed. If the exports overlap, remove the rows that repeat."
@@ -121,16 +138,32 @@ class _Summing:
     def _decides_whole_periods(self, clause: Expression, numbers: Vector) -> bool:
         """Whether it is about the period, as a holiday is, and not about the row, as a product is.
 
-        The file tells: no period then has both a row that passes and one that fails.
+        The file tells: no period then has both a row that passes and one that fails. A sparse
+        till cannot tell, as its periods seldom have two rows.
         """
+        if self.sparse and set(self._tested(clause)) - {self.roles.episode}:
+            return False
         truth = np.sign(np.abs(numbers))
-        columns = {read.column for read in self.scope.reads(clause)} - {self.time}
-        values = [truth, *(comparable(self.cells, column) for column in columns)]
+        values = [truth, *(comparable(self.cells, column) for column in self._tested(clause))]
         return not any(self.calendar.shared(each, self.calendar.rows)[1].any() for each in values)
 
+    def _tested(self, clause: Expression) -> list[int]:
+        return sorted({read.column for read in self.scope.reads(clause)} - {self.time})
+
+    def _say_emptied(self, clause: Expression, passes: Mask, others: Mask, kept: Mask) -> None:
+        """Among the rows that the other conditions keep, it may be about whole periods."""
+        calendar = self.calendar
+        rows = calendar.rows[np.broadcast_to(others, passes.shape)[calendar.rows]]
+        truth, mixed = calendar.shared(passes * 1.0, rows)
+        if not mixed.any() and (emptied := int((kept & (truth == 0)).sum())):
+            names = [self.cells.table.header[column] for column in self._tested(clause)]
+            self.findings.append(
+                f"`where` keeps no row of {counted(emptied, self.per)} by {listed(names)}, and "
+                f"those count as 0. To leave a {self.per} out instead, name its date in `where`."
+            )
+
     def _say_left_out(self, clause: Expression, left_out: Mask) -> None:
-        columns = {read.column for read in self.scope.reads(clause)} - {self.time}
-        names = [self.cells.table.header[column] for column in sorted(columns)]
+        names = [self.cells.table.header[column] for column in self._tested(clause)]
         if left_out.any() and names and self.query.data.episode not in names:
             self.findings.append(
                 f"{listed(names)} never changes within a {self.per}, so "
@@ -138,13 +171,14 @@ class _Summing:
                 "which do not count as 0."
             )
 
-    def _on_periods(self, picked: Indices) -> Formulas:
+    def _on_periods(self, picked: Indices, partial: Mask) -> Formulas:
         calendar = self.calendar
         cells = PeriodCells(self.cells, calendar, picked, self.roles)
         episodes = None if self.formulas.timeline.episodes is None else calendar.episodes
         formulas = Formulas(
             replace(self.scope, cells=cells),
-            Timeline(calendar.size, episodes, calendar.times.instant),
+            # With no time, a part of a period is never looked back at as if it were whole.
+            Timeline(calendar.size, episodes, np.where(partial, np.nan, calendar.times.instant)),
             self.formulas.compared,
             {self.time: calendar.times},
         )

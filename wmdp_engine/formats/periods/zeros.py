@@ -12,6 +12,8 @@ from wmdp_engine.trusted.arrays import Mask
 # Fewer empty periods in a row, or at one time of the week or day, may well be chance.
 TELLING = 8
 UNLIKELY = 1e-3
+# A daily record with holidays has fewer runs of empty periods than this, for each filled one.
+SPARSE = 0.1
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -43,6 +45,17 @@ def suspect_zeros(calendar: Calendar, kept: Mask, filled: Mask, time: str) -> It
             f"{times.text(run[-1])} have no row, and count as 0. If nothing was on sale or "
             "recorded then, leave them out with `where`."
         )
+
+
+def is_sparse(calendar: Calendar) -> bool:
+    """Whether periods with no row are strewn throughout, apart from regular closing times."""
+    filled = calendar.count(calendar.rows) > 0
+    usual = np.ones_like(filled)
+    for function in {"day": ["weekday"], "hour": ["weekday", "hour"]}.get(calendar.per, []):
+        slots = dates.calendar(function, calendar.times.local)
+        usual &= np.isin(slots, slots[filled])
+    runs = int((np.diff(filled[usual].astype(int)) < 0).sum())
+    return runs >= max(TELLING, SPARSE * int(filled.sum()))
 
 
 def _share(empty: Mask) -> float:
