@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from wmdp_engine.formats.cells import Cells
 from wmdp_engine.formats.date_columns import read_times
-from wmdp_engine.formats.dates import DAY, HOUR, Times
+from wmdp_engine.formats.dates import DAY, HOUR, Times, month_starts, months
 from wmdp_engine.formats.query import Query
 from wmdp_engine.formats.rows import Reading
-from wmdp_engine.formats.timeline import commonest
+from wmdp_engine.formats.timeline import UNITS, commonest
 from wmdp_engine.trusted.errors import ProblemError
 
 # Far enough to pass a shop's closed hours or days. The periods on the way have no row, so are 0.
@@ -64,7 +64,7 @@ def _with_a_later_row(query: Query, cells: Cells) -> tuple[Cells, bool | None]:
         for index, each in table.columns.items()
     }
     if times and column is not None:
-        step = _REACH[data.per] if data.per else commonest(np.diff(np.sort(times.instant)))
+        step = _REACH[data.per] if data.per else _next_step(times)
         later = _written(times, latest, step)
         known = np.append(~np.isnan(times.instant), True)
         as_it_was = pa.concat_arrays([cells.text(column), pa.array([""])])
@@ -72,6 +72,19 @@ def _with_a_later_row(query: Query, cells: Cells) -> tuple[Cells, bool | None]:
     longer = replace(table, columns=columns, size=table.size + 1, ends_in_total=False)
     day_first = times.day_first if times else None
     return Cells(longer, cells.place, cells.wanted, cells.decimal), day_first
+
+
+def _next_step(times: Times) -> float:
+    """Rows on one day of their months, or on the last, go on by the calendar."""
+    step = commonest(np.diff(np.sort(times.instant)))
+    if times.dated and 28 * DAY <= step < np.inf:
+        for shift in (0, DAY):
+            local = times.local[~np.isnan(times.local)] + shift
+            numbers = months(local)
+            if not np.ptp(local - month_starts(numbers)):
+                ahead = np.array([0, round(step / UNITS["month"])])
+                return float(np.ptp(month_starts(numbers.max() + ahead)))
+    return step
 
 
 def _written(times: Times, latest: int, step: float) -> pa.Array:

@@ -114,7 +114,7 @@ def _query(problem: Mapping[str, Any], figures: Mapping[str, Figure]) -> Query:
         raise ProblemError("let: a figure needs a row for each sample; remove `repeats`")
     constants = _parsed(_Constants, {"constants": problem["model"].get("constants", {})}, "model")
     known = [*variables_of(problem, "state"), *variables_of(problem, "action")]
-    needs = [Need(name) for name, figure in figures.items() if not figure.next]
+    needs = [Need(name, figure=True) for name, figure in figures.items() if not figure.next]
     needs += [Need(name, optional=True) for name, each in noise.items() if "values" not in each]
     flags = (each.get("censored") for each in noise.values())
     needs += [Need(flag, flag=True) for flag in flags if isinstance(flag, str)]

@@ -25,6 +25,8 @@ class Need:
     """Whether it may also lie beyond the variable's range."""
     flag: bool = False
     """Under `per`, it holds of a period if it holds of any of its rows."""
+    figure: bool = False
+    """It is only reported, so it does not make a state's column an amount to sum."""
 
     @property
     def names(self) -> tuple[str, ...] | None:

@@ -47,6 +47,28 @@ def test_the_next_period_is_the_first_that_where_keeps(figure):
     assert figure({"next": "usual"}, data)["found"] == [(10 + 0) / 2]
 
 
+@pytest.mark.parametrize(
+    ("dates", "expected"),
+    [
+        (["2023-12-01", "2024-01-01", "2024-02-01"], "2024-03-01"),
+        (["2023-11-30", "2023-12-31", "2024-01-31"], "2024-02-29"),
+        (["2024-01-01", "2024-04-01", "2024-07-01"], "2024-10-01"),
+    ],
+)
+def test_the_next_of_monthly_rows_goes_by_the_calendar(figure, tmp_path, dates, expected):
+    (tmp_path / "t.csv").write_text("day,x\n" + "".join(f"{each},1\n" for each in dates))
+    assert figure({"next": "day"}, {})["labels"] == {"it": expected}
+
+
+def test_a_figure_of_a_state_is_not_summed_over_a_period(tmp_path):
+    (tmp_path / "t.csv").write_text("day,x,heat\n" + "2024-01-01,1,20\n" * 3)
+    model = {"state": [{"name": "heat"}], "noise": [{"name": "x"}]}
+    model["data"] = {"file": "t.csv", "time": "day", "per": "day"}
+    let = {"a": {"last": "heat"}, "b": {"max": "heat + 1"}, "c": {"mean": "x"}}
+    problem = {"let": let, "model": model, "found": ["$a", "$b", "$c"]}
+    assert filled(problem, tmp_path)["found"] == [20, 21, 3]
+
+
 def test_a_figure_may_read_others_in_any_order(figure):
     assert figure({"max": "x - $low"}, let={"low": {"min": "0 - x"}})["found"] == [20]
 

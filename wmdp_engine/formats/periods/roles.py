@@ -30,7 +30,8 @@ class Roles:
             for need in needs
             if not (need.flag or need.names or need.name.removeprefix(NEXT) in known)
         ]
-        others = self.flags | {time} | (scope.columns_of(known) - scope.columns_of(outcomes))
+        modelled = [name for name in outcomes if not self.query.needs[name].figure]
+        others = self.flags | {time} | (scope.columns_of(known) - scope.columns_of(modelled))
         sources = [each for each in map(scope.source, outcomes) if each is not None]
         self.amounts = {c for each in sources for c in self._quantities(each)} - others
         self.counts = self._counts(sources)
