@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wmdp_engine.choosing import limits
 from wmdp_engine.choosing.plant_sizes import RUNGS, dimensions, options
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.comparing.backtest import require_replayable
 from wmdp_engine.comparing.baseline import about_baseline
 from wmdp_engine.refusals import worded

@@ -33,7 +33,7 @@ def _exact(kernel: Array, costs: Array, discount: float) -> Truth:
 
 
 SHOP, HEATER, FREE = shop(12, setup=3), Heater(), FreeHeater()
-REGIMES, ORDER = Regimes(), Order()
+REGIMES, ORDER = Regimes(2.0, 100), Order()
 DEMAND = stats.binom.pmf(np.arange(13), 12, np.array([[0.35], [0.6]]))
 _fixed = np.random.default_rng(0)
 KERNEL, COSTS = _fixed.dirichlet(np.full(6, 0.5), (6, 3)), _fixed.random((6, 3))

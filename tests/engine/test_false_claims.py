@@ -19,7 +19,7 @@ from tests.engine.truth import (
     shop,
 )
 from wmdp_engine import certify
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.search.witness import search
 from wmdp_engine.trusted.bounds.check import check
 from wmdp_engine.trusted.bounds.formulas import FormulaWitness

@@ -5,17 +5,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wmdp_engine.choosing.calendars import calendar_states, rows_follow_noise
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
-from wmdp_engine.choosing.plant_sizes import JOINT_BINS, dimensions, most_bins, uncertain
+from wmdp_engine.choosing.noise_sizes import (
+    LEAST_BINS,
+    SIZE_LADDER,
+    joint_cells,
+    on_ladder,
+    quantile_levels,
+    ranks_of,
+    recipe_size,
+    sampling_of,
+    wanted_bins,
+)
+from wmdp_engine.choosing.plant_sizes import dimensions, most_bins, uncertain
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.choosing.thresholds import with_thresholds
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.conventions import MAX_RANGED_ACTIONS
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite, Transitions
 from wmdp_engine.trusted.documents.objective import logged_measures
-from wmdp_engine.trusted.documents.parts import NoiseVariable, StateVariable
-from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe, Resolution
+from wmdp_engine.trusted.documents.parts import StateVariable
+from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, EARLIER_POLICY, Samples, Tables
 from wmdp_engine.trusted.expressions import Interval, slope
@@ -26,10 +37,9 @@ from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
 from wmdp_engine.trusted.models.plants.plain import on_plain_cells
 from wmdp_engine.trusted.models.supplied import earlier_policy
-from wmdp_engine.trusted.noise.draws import ranks_at
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
-from wmdp_engine.trusted.noise.whole import has_fixed_sample, kind_of, noise_groups, statement_of
+from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
 from wmdp_engine.trusted.rounding import times
 
 Edges = dict[str, list[float]]
@@ -38,30 +48,11 @@ Edges = dict[str, list[float]]
 OUTCOMES = {0: 2e7, 1: 1.5e6, 2: 1.2e8, 3: 2e8, 4: 2e8}
 # The least and the most cells of each axis.
 CELLS = {1: (200, 1024), 2: (40, 200), 3: (12, 40), 4: (6, 16)}
-MOST_BINS, LEAST_BINS = 200, 8
 NOMINAL_ENTRIES = 1e7
 FIRST_CELLS = {0: 1, 1: 100, 2: 40, 3: 16, 4: 10}
 PLANT_ATOMS = 48
 TOP_BINS = 24
-# Where the noise may decide the number of samples, the recipe is that of one of these numbers.
-SIZE_LADDER = (300, 5000, 10**7)
 TAIL_LEVELS = np.geomspace(3e-7, 1e-3, 24)
-RESOLUTION = Resolution(
-    few_values=1024,
-    tail_reach=4.0,
-    mean_cuts=1000,
-    boxes=2**23,
-    difference_boxes=10**6,
-    slope_boxes=2**14,
-    slope_pieces=64,
-    coupled_outcomes=4 * 10**7,
-    coupled_successors=256,
-    joint_entries=10**6,
-    closed_form_comparisons=2 * 10**6,
-    planned_comparisons=2 * 10**4,
-    ball_slopes=[0.85, 0.7, 0.55, 0.4, 0.25, 0.12, 0.05, 0.01],
-    binned_ball_slopes=[2.0, 1.3, 1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.02],
-)
 
 
 def choose(problem: Problem, tables: Tables) -> Recipe:
@@ -73,7 +64,7 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
         statements += logged_measures(problem.measures)
         edges, shares = _log_edges(problem, model, samples.total), _shares(problem, statements)
         return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
-    n = _size(model, _sampling(problem, model, is_log(model, samples)), samples.total)
+    n = recipe_size(model, sampling_of(problem, model, is_log(model, samples)), samples.total)
     edges, bins = _cells_and_bins(model, fixed_edges(model, tables), n)
     edges = with_thresholds(problem, edges, fixed_edges(model, tables))
     return _dynamics_recipe(problem, model, samples, edges, bins, _atoms(model, edges))
@@ -83,8 +74,8 @@ def choose_plant(problem: Problem, model: Dynamics, tables: Tables) -> Recipe:
     """Its noise is settled here. Its grid is a coarse one, from which the search refines."""
     chance = isinstance(problem.criterion.meaning, Probability)
     samples, most = tables.get(DATA, Samples({})), most_bins(model, chance)
-    n = _size(model, _sampling(problem, model, is_log(model, samples)), samples.total)
-    wanted = {v.name: _wanted_bins(v, g, n) for g in noise_groups(model) for v in g}
+    n = recipe_size(model, sampling_of(problem, model, is_log(model, samples)), samples.total)
+    wanted = {v.name: wanted_bins(v, g, n) for g in noise_groups(model) for v in g}
     if chance:
         # A probability jumps, so its error is of first order in the bins.
         wanted |= {
@@ -126,35 +117,6 @@ def _relaxes(model: Dynamics) -> bool:
     return smooth and len(listed) + sum(a.ranged for a in model.action) <= MAX_RANGED_ACTIONS
 
 
-def _sampling(problem: Problem, model: Dynamics, logged: bool) -> Recipe:
-    """The part of the recipe that says which numbers of samples were fixed in advance."""
-    given = {name for each in model.noise for name in each.givens}
-    has_sets = isinstance(problem.criterion.meaning, Probability)
-    return Recipe(
-        resolution=RESOLUTION,
-        any_time=rows_follow_noise(model, logged, has_sets),
-        calendar=sorted(given and given & calendar_states(model)),
-    )
-
-
-def _on_ladder(model: Dynamics, sampling: Recipe) -> bool:
-    """Whether the noise may have decided n, while n places an interval. The rungs then share α."""
-    groups = [group for group in noise_groups(model) if not group[0].distribution]
-    if any(has_fixed_sample(group, sampling) for group in groups):
-        return False
-    # A drift's lattices pay for every threshold, wherever its levels lie.
-    if len(groups) == 1 and groups[0][0].drift is not None:
-        return False
-    return not all(_keeps_values(variable, group) for group in groups for variable in group)
-
-
-def _size(model: Dynamics, sampling: Recipe, n: int) -> int:
-    """The number of samples that the recipe is made for."""
-    if not _on_ladder(model, sampling):
-        return n
-    return min(SIZE_LADDER, key=lambda rung: abs(math.log(max(n, 1) / rung)))
-
-
 def _dynamics_recipe(
     problem: Problem,
     model: Dynamics,
@@ -165,8 +127,8 @@ def _dynamics_recipe(
 ) -> Recipe:
     ranks, levels, cuts, ridge, statements, bins = {}, {}, {}, {}, [], {}
     logged = is_log(model, samples)
-    sampling = _sampling(problem, model, logged)
-    any_time, n = sampling.any_time, _size(model, sampling, samples.total)
+    sampling = sampling_of(problem, model, logged)
+    any_time, n = sampling.any_time, recipe_size(model, sampling, samples.total)
     for group in noise_groups(model):
         first, kind = group[0], kind_of(group, RESOLUTION)
         if kind == "known":
@@ -176,7 +138,7 @@ def _dynamics_recipe(
         plain = len(group) == 1 and not (first.given or any_time or first.drift is not None)
         if kind == "ranks" and plain:
             # A residual has two ends, and so makes two bins.
-            ranks[first.name] = _ranks(samples.total, wanted[first.name] // (2 if logged else 1))
+            ranks[first.name] = ranks_of(samples.total, wanted[first.name] // (2 if logged else 1))
             continue
         for variable in group:
             name = variable.name
@@ -186,10 +148,10 @@ def _dynamics_recipe(
                 continue
             # More variables leave room for too few levels, which do worse than the cells.
             if len(group) <= 2:
-                levels[name] = _levels(wanted[name]).tolist()
+                levels[name] = quantile_levels(wanted[name]).tolist()
             if len(group) > 1:
-                bins[name] = min(wanted[name], _joint_cells(group, n))
-    rungs = dict.fromkeys(statements, len(SIZE_LADDER) if _on_ladder(model, sampling) else 1)
+                bins[name] = min(wanted[name], joint_cells(group, n))
+    rungs = dict.fromkeys(statements, len(SIZE_LADDER) if on_ladder(model, sampling) else 1)
     for equation in logged_equations(model) if logged else ():
         if equation.unknowns:
             statements.append(equation.statement)
@@ -227,8 +189,8 @@ def _cuts(problem: Problem, law: KnownLaw, count: int) -> Vector:
 
 def binning_errors(problem: Problem, model: Dynamics, n: int) -> dict[str, float]:
     """How far, in W, each noise's nominal law can be from that of n draws, or its known law."""
-    sampling = _sampling(problem, model, False)
-    n = _size(model, sampling, n)
+    sampling = sampling_of(problem, model, False)
+    n = recipe_size(model, sampling, n)
     edges, bins = _cells_and_bins(model, fixed_edges(model, {}), n)
     atoms, errors = _atoms(model, edges), {}
     for group in noise_groups(model):
@@ -251,7 +213,7 @@ def binning_errors(problem: Problem, model: Dynamics, n: int) -> dict[str, float
                 errors[name] = times(2 * inside, extent) + variable.integer / 2
             else:
                 if kind == "joint" and variable.count > count:
-                    count = min(count, _joint_cells(group, n))
+                    count = min(count, joint_cells(group, n))
                 errors[name] = float(np.ptp(fixed_bins(variable, count, RESOLUTION), axis=0).max())
             if variable.continuous and kind != "joint" and atoms <= count:
                 # Bins that share an atom hold at most 2/atoms of all classes' draws together.
@@ -283,7 +245,7 @@ def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[
     free = [state for state in model.state if state.continuous and state.name not in edges]
     axes = dimensions(model)
     fixed = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
-    wanted = {v.name: _wanted_bins(v, group, n) for group in noise_groups(model) for v in group}
+    wanted = {v.name: wanted_bins(v, group, n) for group in noise_groups(model) for v in group}
     # Integers share bins only where one for each would not fit.
     crowded = fixed * math.prod(wanted.values()) > MAX_STORED_OUTCOMES / (len(model.state) + 1)
     adjustable = [
@@ -319,36 +281,6 @@ def _effort(model: Dynamics, axes: int) -> int:
     if joint and len(noise) > 1 and axes != 1:
         return 12
     return 2 if any(variable.radius for variable in model.noise) else 1
-
-
-def _keeps_values(variable: NoiseVariable, group: Sequence[NoiseVariable]) -> bool:
-    few = RESOLUTION.few_values if len(group) == 1 else 64
-    return bool(variable.values) or variable.count <= few
-
-
-def _wanted_bins(variable: NoiseVariable, group: Sequence[NoiseVariable], n: int) -> int:
-    if _keeps_values(variable, group):
-        return int(variable.count)
-    if variable.distribution:
-        return MOST_BINS * 3 // 4 if variable.radius else 2 * MOST_BINS
-    alone = int(np.clip(3 * math.sqrt(n), 2 * LEAST_BINS, MOST_BINS))
-    if len(group) == 1:
-        return alone
-    return max(min(alone, int(JOINT_BINS ** (1 / len(group)))), _joint_cells(group, n))
-
-
-def _joint_cells(group: Sequence[NoiseVariable], n: int) -> int:
-    """On each axis of the intervals that dependent variables share."""
-    return int(np.clip(1.5 * n ** (1 / (len(group) + 2)), 2, 32))
-
-
-def _levels(count: int) -> Vector:
-    """Denser in the tails, where a band is narrowest."""
-    return np.sin(np.linspace(0, np.pi / 2, max(count, 2))) ** 2
-
-
-def _ranks(n: int, count: int) -> list[int]:
-    return list(range(1, n + 1)) if n <= count else ranks_at(_levels(count), n).tolist()
 
 
 def _even_grid(states: Sequence[StateVariable], cells: float) -> Edges:

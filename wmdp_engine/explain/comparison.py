@@ -7,7 +7,7 @@ D/(1 − κ) of that of any chain whose rows are within D of its own.
 import numpy as np
 from scipy import sparse
 
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.search.nominal import invariant_law
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.documents.certificate import Comparison, Pair

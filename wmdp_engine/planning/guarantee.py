@@ -12,7 +12,8 @@ from functools import cache
 import numpy as np
 
 from wmdp_engine.choosing.plant_sizes import dimensions
-from wmdp_engine.choosing.recipes import RESOLUTION, binning_errors
+from wmdp_engine.choosing.recipes import binning_errors
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.planning import radii
 from wmdp_engine.planning.stretches import Stretch, cost_range, models_by_steps, weights_of
 from wmdp_engine.trusted.criteria import Average, Endless, Horizon, Probability

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.planning.floors import explain_floor
 from wmdp_engine.planning.resampling import MOST_SAMPLES, URGENT_SHARE, Population, allocation

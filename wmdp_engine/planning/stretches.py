@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.trusted.bounds.formulas import value_slope
 from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.criteria import Average, Endless, Horizon

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 from tests.engine.noise.series import shifted
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.trusted.documents.parts import NoiseVariable
 from wmdp_engine.trusted.documents.recipe import Recipe
 from wmdp_engine.trusted.expressions import Interval

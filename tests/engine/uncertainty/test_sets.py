@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from wmdp_engine.choosing.recipes import RESOLUTION
+from wmdp_engine.choosing.resolution import RESOLUTION
 from wmdp_engine.trusted.rounding import chance_down
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.space.metric import GridMetric, StateMetric
