@@ -266,12 +266,7 @@ def test_the_planned_draws_give_the_engines_own_policy_the_planned_loss(given, t
         cost="max(9 * (d - u), u - d)",
     )
     plan = certify(problem | {"task": "plan", "target_loss": target}).plan
-    if target < 1 and not given:
-        assert "cannot guarantee" in plan.detail
-        return
-    if target < 1:
-        assert plan.recommended is None and "bins" in plan.reason
-        return
+    assert ("cannot guarantee" in plan.detail) == bool(target < 1 or given)
     d = (np.arange(100) + 0.5) / 100
     counts = np.random.default_rng(0).multinomial(plan.recommended // 2 + 1, np.full(100, 0.01), 2)
     columns = {"d": [*d.tolist()] * 2, "day": [0] * 100 + [1] * 100, "n": counts.ravel().tolist()}

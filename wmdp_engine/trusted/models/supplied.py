@@ -143,7 +143,7 @@ def table_by_cell(
     if (missing := (np.bincount(cells, minlength=grid.size) == 0) & ~spared).any():
         raise ProblemError(
             f"policy.table has no row for {grid.describe(int(missing.argmax()))}; add one for "
-            "each state or cell"
+            "each state or cell" + ", and fix the grid with `cells`" * grid.continuous
         )
     return table
 
