@@ -24,7 +24,7 @@ model:
   state:
     - {name: @forecast, min: $lowest, max: $highest}
   action:
-    - {name: order, min: 0, max: $largest}    # round it yourself; `integer` loosens the bound
+    - {name: order, min: 0, max: $largest}    # add `integer: true` for whole units
   # Demand is the forecast times a ratio, whose law is learned from the data.
   noise:
 @noise
