@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,8 @@ def _series(query: Query, request: Request, sources: Sources) -> Iterator[tuple[
         digests, files = zip(*tables, strict=True)
         yield list(digests), JoinedCells(files, request, query.place)
     else:
-        yield from (([digest], cells) for digest, cells in tables)
+        # A loop's variable would keep each table in memory while the next is read.
+        yield from starmap(lambda digest, cells: ([digest], cells), tables)
 
 
 def _tables(

@@ -31,7 +31,7 @@ Rerun = Callable[[Samples, float], Stated]
 """Certifies other data. The number is the share of the work done so far."""
 
 TRIALS = 7
-# With the floor's run, these keep a plant's advice under five times its certificate's cost.
+# With the floor's run, these keep a plant's sample size under five times its certificate's cost.
 FEW_TRIALS = 3
 NINE_IN_TEN = 1.28
 

@@ -20,7 +20,6 @@ from wmdp_engine.trusted.noise.whole import noise_groups
 
 # Real series shift by about a quarter of their interquartile range.
 SHARES_OF_SPREAD = (0.1, 0.25, 0.6)
-MOST_POINTS = 6
 
 
 def tolerance_curve(
@@ -32,11 +31,11 @@ def tolerance_curve(
         return []
     alone = [group[0] for group in noise_groups(model) if len(group) == 1]
     noises = [each for each in alone if each.name in samples.columns and not each.names]
-    curve = []
+    # Each point is a whole solve, so several noises get one each.
+    curve, shares = [], SHARES_OF_SPREAD[1:2] if len(noises) > 1 else SHARES_OF_SPREAD
     for noise in noises:
         spread = _spread(noise, samples.columns[noise.name], samples.counts)
-        few = len(noises) * len(SHARES_OF_SPREAD) > MOST_POINTS
-        for drift in _drifts(noise, spread, SHARES_OF_SPREAD[1:2] if few else SHARES_OF_SPREAD):
+        for drift in _drifts(noise, spread, shares):
             try:
                 found = claims if drift == noise.drift else resolve(_with(problem, noise, drift))
             except ProblemError:  # with so wide a band, a run may never end
