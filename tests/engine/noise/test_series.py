@@ -294,3 +294,12 @@ def test_an_order_from_a_forecast_is_sound_and_tight(integer):
     assert order == pytest.approx(40 * np.quantile(ratios, 0.75), abs=0.6 if integer else 0.25)
     assert achieved - least <= result.certificate.loss_bound <= 0.045 * least
     assert 0 < result.certificate.value.lower <= least
+
+
+def test_a_state_that_is_no_calendar_pays_for_any_stopping_time():
+    on_course = shop_with_days(np.random.default_rng(6), 3000)[0]
+    moved = changed(on_course, next=on_course["model"]["next"] | {"a": "1 - a + 0 * w"})
+    fixed, stopped = (certify(each).certificate for each in (on_course, moved))
+    assert stopped.loss_bound > 1.4 * fixed.loss_bound
+    declared = [{each.name for each in c.assumptions} for c in (fixed, stopped)]
+    assert declared[0] - declared[1] == {"fixed_sample_size"}
