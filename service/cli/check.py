@@ -39,9 +39,10 @@ def check(path: ProblemFile) -> None:
         from wmdp_engine.inputs import read_inputs
         from wmdp_engine.trusted.models.plants.build import Plant
         from wmdp_engine.trusted.models.priced import Case
+        from wmdp_engine.trusted.noise.idle import without_idle_noise
 
         inputs = read_inputs(problem, LocalSources(path.parent))
-        tables = inputs.tables
+        tables, problem = inputs.tables, without_idle_noise(problem)
         recipe, model = learn(problem, tables)
         if not isinstance(model, Plant):
             cells, actions = model.grid.size, model.actions.size

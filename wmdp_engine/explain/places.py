@@ -26,6 +26,8 @@ class Places:
     def rows(self, first: int, end: int) -> str:
         """By their numbers in the file, which tell apart even rows with one date."""
         (file, start), (other, stop) = (self._row(at) for at in (first, end - 1))
+        if not file:  # under `per`, a row is a period, and has no number
+            return f"the rows from {self._date(first)} to {self._date(end - 1)}"
         if file != other:
             return f"the rows from {self.data.place(first)} to {self.data.place(end - 1)}"
         return f"rows {start} to {stop}" + (f" of {file}" if len(self.data.uses) > 1 else "")

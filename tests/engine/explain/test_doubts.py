@@ -354,3 +354,11 @@ def test_variables_that_go_together_are_learned_together(rng):
     problem = sampled({name: rng.normal(shared) for name in "wv"}, REAL, independent_noise=True)
     problem = changed(problem, noise=[{"name": n} | REAL for n in "wv"], cost="abs(w + v - u)")
     assert "independent_noise" not in mended(problem)["model"]
+
+
+def test_a_copy_among_summed_periods_is_named_by_its_dates(rng):
+    values = rng.random(700)
+    values[400:450] = values[100:150]
+    problem = dated(sampled({"w": values}, REAL), time="date", per="day")
+    detail = only_doubt(problem, "distinct_samples").detail
+    assert f"the rows from {DATES[400]} to {DATES[449]} repeat the rows from {DATES[100]}" in detail

@@ -164,3 +164,16 @@ def test_a_baseline_is_checked_and_compared(wmdp):
     assert "improvement saves at least" in wmdp("certify p.json").words
     save(SHOP | {"baseline": {"rule": {"order": "999"}}})
     assert "baseline.rule.order can give 999" in wmdp("check p.json", exits=2).err
+
+
+@pytest.mark.parametrize("command", ["certify", "check"])
+def test_an_idle_noise_does_not_stand_in_the_way_of_a_drift(wmdp, command):
+    model = {
+        "type": "dynamics",
+        "state": [{"name": "s", "values": [0]}],
+        "noise": [{"name": "w", "min": 0, "max": 1, "drift": 0.1}, {"name": "z"}],
+        "cost": "w",
+        "data": {"columns": {"w": [0.2, 0.5, 0.3], "z": [1, 2, 3]}},
+    }
+    save({"criterion": {"type": "average"}, "model": model, "sample_advice": False})
+    assert "no expression reads the noise 'z'" in wmdp(f"{command} p.json").words
