@@ -10,10 +10,8 @@ from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.expressions import Expression, parse
+from wmdp_engine.trusted.expressions.syntax import CALENDAR, LOOKING_BACK
 from wmdp_engine.trusted.models.dynamics.influence import reached_from, unmoved_states
-
-LOOKING_BACK = {"lag", "mean_before"}
-OF_A_DATE = {"weekday", "hour", "month"}
 
 
 def calendar_states(model: Dynamics) -> set[str]:
@@ -73,7 +71,7 @@ def _reads_dates_alone(formulas: list[Expression], derive: Mapping[str, str]) ->
     """Whether each column is read only by a calendar function, and some is."""
     dated = False
     for each in formulas:
-        inside = {at for step in each.steps if step.op in OF_A_DATE for at in step.args}
+        inside = {at for step in each.steps if step.op in CALENDAR for at in step.args}
         names = [(at, step.value) for at, step in enumerate(each.steps) if step.op == "name"]
         if any(at not in inside and name not in derive for at, name in names):
             return False

@@ -74,9 +74,9 @@ class Shifts:
         seen = [self._shift(subset, sign) for subset in broad for sign in (1, -1)]
         sizes = [abs(shift.amount) for shift in (*seen, *self.beyond(declared))]
         floor = 1e-3 * float(np.ptp(self._low))
-        drift = _rounded_up(max(*sizes, 1.1 * declared, floor))
+        drift = two_digits(max(*sizes, 1.1 * declared, floor))
         while self.beyond(drift):
-            drift = _rounded_up(1.1 * drift)
+            drift = two_digits(1.1 * drift)
         return drift
 
     @cached_property
@@ -168,5 +168,6 @@ def _quartiles(values: Vector) -> Vector:
     return np.asarray(np.quantile(values, QUARTILES, method="inverted_cdf"))
 
 
-def _rounded_up(number: float) -> float:
-    return float(Context(2, ROUND_CEILING).create_decimal(f"{number:.9g}"))
+def two_digits(number: float, rounding: str = ROUND_CEILING) -> float:
+    """For a number that a patch proposes."""
+    return float(Context(2, rounding).create_decimal(f"{number:.9g}"))

@@ -12,7 +12,7 @@ from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY
 from wmdp_engine.trusted.expressions import Expression, evaluate
-from wmdp_engine.trusted.models.by_step import earlier_policy, tables_by_step
+from wmdp_engine.trusted.models.by_step import dynamics_at, earlier_policy, tables_by_step
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.models.supplied import rule_expressions
@@ -20,12 +20,6 @@ from wmdp_engine.trusted.space.grid import Grid
 
 Actor = Callable[[int, Columns], Columns]
 """(step, states within their ranges) → actions. Names are held as their positions."""
-
-
-def dynamics_at(problem: Problem, step: int) -> Dynamics:
-    model = problem.at(step).model
-    assert isinstance(model, Dynamics)
-    return model
 
 
 def actor_of(case: Case, grid: Grid) -> Actor:

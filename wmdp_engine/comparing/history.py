@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from wmdp_engine.comparing.acting import dynamics_at
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.arrays import Columns, Indices
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT
 from wmdp_engine.trusted.expressions import evaluate
+from wmdp_engine.trusted.models.by_step import dynamics_at
+from wmdp_engine.trusted.models.dynamics.influence import reached_through
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.models.staged import model_varies
@@ -75,18 +76,9 @@ class History:
 
 def _moved(problem: Problem) -> frozenset[str]:
     steps = range((problem.criterion.steps or 1) if model_varies(problem) else 1)
-    reads = {
-        (name, each.names)
-        for step in steps
-        for name, each in next_expressions(dynamics_at(problem, step)).items()
-    }
-    model = dynamics_at(problem, 0)
-    reached = actions = {
-        action.name for action in model.action if action.count > 1 or action.ranged
-    }
-    for _ in model.state:
-        reached = reached | {name for name, names in reads if names & reached}
-    return frozenset(reached - actions)
+    equations = (next_expressions(dynamics_at(problem, step)) for step in steps)
+    actions = {action.name for action in dynamics_at(problem, 0).action if action.count > 1}
+    return frozenset(reached_through(equations, actions) - actions)
 
 
 def _distortions(model: Dynamics, columns: Columns, moved: frozenset[str]) -> Iterator[str]:

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.choosing.simulation import is_beyond, landed
-from wmdp_engine.comparing.acting import Actor, dynamics_at
+from wmdp_engine.comparing.acting import Actor
 from wmdp_engine.comparing.history import History
 from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
 from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import Expression, evaluate
+from wmdp_engine.trusted.models.by_step import dynamics_at
 from wmdp_engine.trusted.models.dynamics.regression import Fit
 from wmdp_engine.trusted.models.final import final_expression
 from wmdp_engine.trusted.models.pairs import bound, cost_expression, next_expressions

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_FLOOR
 from typing import Any
 
 from pydantic import BaseModel
 
+from wmdp_engine.choosing.shifts import two_digits
 from wmdp_engine.explain.places import name_in_formula
 from wmdp_engine.formats.text import number_text
 from wmdp_engine.patches import Patch, merged
@@ -68,7 +69,7 @@ class Mending:
         return self.noise({noise.name: {"distribution": None, "radius": None}})
 
     def offset(self, equation: Equation) -> Patch | None:
-        name, size = self._unused(f"{equation.state}_offset"), _out(2 * equation.noise_scale)
+        name, size = self._unused(f"{equation.state}_offset"), two_digits(2 * equation.noise_scale)
         unknown = {"name": name, "min": -size, "max": size}
         return self._with_term(equation.state, name_in_formula(name), unknown)
 
@@ -78,9 +79,9 @@ class Mending:
         for each in (each for each in unknowns if each["name"] in intervals):
             low, high = intervals[each["name"]]
             if low < each["min"]:
-                each["min"] = _out(2 * low - each["min"], ROUND_FLOOR)
+                each["min"] = two_digits(2 * low - each["min"], ROUND_FLOOR)
             if high > each["max"]:
-                each["max"] = _out(2 * high - each["max"])
+                each["max"] = two_digits(2 * high - each["max"])
         return self.patch(unknowns=unknowns)
 
     def lags_of(self, name: str) -> list[str]:
@@ -168,7 +169,3 @@ def _copy_of(state: StateVariable, name: str) -> Patch:
     """It takes only values that the original had, so it never leaves its range."""
     copy = _written(state) | {"name": name}
     return copy if state.outside == "wrap" else copy | {"outside": "saturate"}
-
-
-def _out(number: float, rounding: str = ROUND_CEILING) -> float:
-    return float(Context(2, rounding).create_decimal(f"{number:.9g}"))

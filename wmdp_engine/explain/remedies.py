@@ -15,6 +15,7 @@ from wmdp_engine.formats.selection import Selection
 from wmdp_engine.patches import Patch
 from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.documents.models import Dynamics
+from wmdp_engine.trusted.expressions.syntax import LOOKING_BACK
 from wmdp_engine.trusted.models.dynamics.influence import reached_from
 
 FEWEST_IN_A_CLASS = 20
@@ -201,7 +202,7 @@ class Remedies:
                 f"A cycle of {lag} rows may be {CYCLES[lag]}: the noise can be `given` a discrete "
                 "state that counts through it."
             )
-        if any(f"{call}(" in derived for call in ("lag", "mean_before")):
+        if any(f"{call}(" in derived for call in LOOKING_BACK):
             recent = f"the value {lag} rows back" if lag > 1 else "the latest values"
             return f"More weight on {recent}, in what `derive` takes from the past, may explain it."
         state = f"A state that holds lag({name_in_formula(name)}, {max(lag, 1)}) may explain it"

@@ -26,6 +26,7 @@ from wmdp_engine.trusted.expressions import Env, Expression, Interval, parse
 from wmdp_engine.trusted.expressions.program import Step
 from wmdp_engine.trusted.expressions.slopes import along
 from wmdp_engine.trusted.models.abstraction import Stops
+from wmdp_engine.trusted.models.dynamics.influence import reached_through
 from wmdp_engine.trusted.models.pairs import allowed_expression, cost_expression, next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.choices import Choices
@@ -70,9 +71,7 @@ def moved_states(plant: Plant, models: Sequence[Dynamics] = ()) -> list[Axis] | 
     if stopping := stopping_ranges(model):
         return Unavailable(f"the optimum may jump where '{min(stopping)}' leaves its range")
     equations = [next_expressions(each) for each in models or [model]]
-    reached = set(ranged)
-    for _ in model.state:
-        reached |= {n for each in equations for n, moves in each.items() if moves.names & reached}
+    reached = reached_through(equations, ranged)
     moved = [axis for axis in plant.grid.axes if axis.name in reached]
     for axis in moved:
         if not axis.continuous:

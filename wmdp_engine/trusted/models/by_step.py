@@ -6,10 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from wmdp_engine.trusted.conventions import STEP
+from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError
+
+
+def dynamics_at(problem: Problem, step: int) -> Dynamics:
+    model = problem.at(step).model
+    assert isinstance(model, Dynamics)
+    return model
 
 
 def earlier_policy(tables: Tables) -> Policy:

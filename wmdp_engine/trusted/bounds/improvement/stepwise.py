@@ -22,6 +22,7 @@ from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import Env, Expression, Interval, enclose, gradient
 from wmdp_engine.trusted.models.abstraction import Abstraction
+from wmdp_engine.trusted.models.by_step import dynamics_at
 from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction
 from wmdp_engine.trusted.models.pairs import as_cost, cost_expression, next_expressions, pair_env
 from wmdp_engine.trusted.models.plants.build import Plant
@@ -75,7 +76,7 @@ def noise_paid(problem: Problem, run: Run) -> Noise | None:
     read: set[str] = set()
     moving = any(model.model_errors.values())  # an error may depend on the action
     for step in run.steps:
-        at = _model_at(problem, step)
+        at = dynamics_at(problem, step)
         read |= _cost(at).names
         names = set[str]().union(*(each.names for each in next_expressions(at).values()))
         moving |= any(action.name in names for action in model.action)
@@ -103,7 +104,7 @@ def by_same_noise(problem: Problem, certified: Run, baseline: Run) -> Sum | None
     needed, width = cells_needed(problem, baseline), max(1, CHUNK_ENTRIES // math.prod(noise.shape))
 
     def gap(step: int) -> Interval:
-        model, grid = _model_at(problem, step), baseline.at(step).grid
+        model, grid = dynamics_at(problem, step), baseline.at(step).grid
         same = agreeing(step, certified, baseline)
         low, high = np.where(same, 0.0, -np.inf), np.where(same, 0.0, np.inf)
         whole = pair_env(grid, Grid(()), "high"), _boxes(baseline, step), _boxes(certified, step)
@@ -174,12 +175,6 @@ def _boxes(run: Run, step: int) -> Env:
         )
         for name, x in run.at(step).actions.centres().items()
     }
-
-
-def _model_at(problem: Problem, step: int) -> Dynamics:
-    model = problem.at(step).model
-    assert isinstance(model, Dynamics)
-    return model
 
 
 def _cost(model: Dynamics) -> Expression:

@@ -7,6 +7,7 @@ from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import Backups, Coupling
+from wmdp_engine.trusted.models.dynamics.influence import reached_through
 from wmdp_engine.trusted.models.dynamics.outcomes import Outcomes
 from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.space.boxes import Boxes
@@ -53,14 +54,12 @@ def _why_not(model: Dynamics, boxes: Boxes) -> str | None:
         return "it needs discrete states"
     if model.unknowns:
         return "it needs equations with no `unknowns`"
-    reads = {name: expression.names for name, expression in next_expressions(model).items()}
     reached = {action.name for action in model.action}
     # An error that leaves a choice of values may make it by the action.
     for state, windows in zip(model.state, boxes.windows, strict=True):
         if model.model_errors[state.name] and (windows.first < windows.last).any():
             reached.add(state.name)
-    for _ in reads:
-        reached |= {name for name, names in reads.items() if names & reached}
+    reached = reached_through([next_expressions(model)], reached)
     for noise in model.noise:
         if moved := reached.intersection(noise.givens):
             return f"an action can change '{min(moved)}', which '{noise.name}' is `given`"

@@ -1,20 +1,28 @@
 """Which states the noise and the actions can move, and the declarations that rest on that."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.errors import ProblemError
-from wmdp_engine.trusted.expressions import parse
+from wmdp_engine.trusted.expressions import Expression, parse
 from wmdp_engine.trusted.noise.whole import noise_groups
+
+
+def reached_through(
+    equations: Iterable[Mapping[str, Expression]], sources: Collection[str]
+) -> set[str]:
+    """The sources, and the states that lead back to one through any of these steps' equations."""
+    reads = {(name, each.names) for step in equations for name, each in step.items()}
+    reached = set(sources)
+    while fresh := {name for name, names in reads if names & reached} - reached:
+        reached |= fresh
+    return reached
 
 
 def reached_from(model: Dynamics, sources: Collection[str]) -> set[str]:
     """The sources, and the states whose equations, as written, lead back to one at any step."""
-    reads = {name: parse(text, f"model.next.{name}").names for name, text in model.next.items()}
-    reached = set(sources)
-    for _ in reads:
-        reached |= {name for name, names in reads.items() if names & reached}
-    return reached
+    written = {name: parse(text, f"model.next.{name}") for name, text in model.next.items()}
+    return reached_through([written], sources)
 
 
 def unmoved_states(model: Dynamics) -> set[str]:
