@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmdp_engine.formats.cells import Cells
+from wmdp_engine.formats.clauses import conditions
 from wmdp_engine.formats.date_columns import read_times
 from wmdp_engine.formats.dates import DAY, HOUR, Times, month_starts, months
 from wmdp_engine.formats.query import Query
 from wmdp_engine.formats.rows import Reading
 from wmdp_engine.formats.timeline import UNITS, commonest
+from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.errors import ProblemError
 
 # Far enough to pass a shop's closed hours or days. The periods on the way have no row, so are 0.
@@ -40,12 +42,28 @@ def coming_values(
     if not rows.size:
         raise ProblemError(f"{names[0]}: `where` keeps no {data.per} after the data; widen it")
     formulas, times = reading.formulas, reading.times
+    if times and not _is_open(reading, rows[:1]):
+        raise ProblemError(
+            f"{names[0]}: `where` leaves out the next row, {times.text(rows[0])}; widen it, or "
+            "add `per` to pass on to the first period that it keeps"
+        )
     return [
         times.text(rows[0])
         if times and name in dated
         else formulas.checked(formulas.named(name, None), name, rows[:1]).item()
         for name in names
     ]
+
+
+def _is_open(reading: Reading, row: Indices) -> bool:
+    """By the conditions on the time alone, since nothing else of a coming row is known."""
+    time = {reading.scope.cells.find(reading.query.data.time or "")}
+    return all(
+        reading.formulas.evaluate(condition, row).all()
+        for where in reading.where
+        for condition in conditions(where)
+        if {read.column for read in reading.scope.reads(condition)} == time
+    )
 
 
 def _is_time(reading: Reading, name: str) -> bool:

@@ -47,6 +47,13 @@ def test_the_next_period_is_the_first_that_where_keeps(figure):
     assert figure({"next": "usual"}, data)["found"] == [(10 + 0) / 2]
 
 
+def test_a_next_row_that_where_leaves_out_is_refused_without_per(figure):
+    with pytest.raises(ProblemError, match=r"leaves out the next row, 2024-01-11; .* add `per`"):
+        figure({"next": "usual"}, BACK | {"where": "weekday(day) != 3 and x > 0"})
+    kept = BACK | {"where": "weekday(day) != 4 and x < 10"}
+    assert figure({"next": "usual"}, kept)["found"] == [9.5]
+
+
 @pytest.mark.parametrize(
     ("dates", "expected"),
     [
