@@ -21,6 +21,7 @@ from wmdp_engine.formats.operands import (
     looked_at,
     moved,
     read,
+    within_range,
 )
 from wmdp_engine.formats.scope import Scope
 from wmdp_engine.formats.text import listed, quoted
@@ -170,7 +171,8 @@ class Formulas:
             rows = self.timeline.order[self.timeline.position[row] - backs]
             return looked_at(values.fault(rows[np.abs(values.numbers[rows]).argmax()]))
 
-        return Values(self.timeline.mean_before(values.numbers, count, stride, nearest), fault)
+        means = self.timeline.mean_before(within_range(values.numbers), count, stride, nearest)
+        return Values(means, fault)
 
     def _combined(
         self,
@@ -202,7 +204,7 @@ class Formulas:
 
         def fault(row: int) -> ProblemError:
             for each in inputs.values():
-                if np.isnan(each.numbers[row]):
+                if not abs(each.numbers[row]) <= LARGEST_NUMBER:
                     return each.fault(row)
             return ProblemError(
                 f"{self.cells.row_place(row)}: {parsed.place} is undefined or too large; guard "

@@ -8,6 +8,7 @@ import numpy as np
 from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import REMEDY, Cells
 from wmdp_engine.trusted.arrays import Indices, Vector
+from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.errors import ProblemError
 
 Names = tuple[str, ...]
@@ -57,7 +58,13 @@ def moved(operand: Operand, at: Indices, missing: Fault, earlier: bool = False) 
             return missing(row)
         return looked_at(operand.fault(at[row])) if earlier else operand.fault(at[row])
 
-    return replace(operand, numbers=np.where(at < 0, np.nan, operand.numbers[at]), fault=fault)
+    numbers = within_range(operand.numbers) if earlier else operand.numbers
+    return replace(operand, numbers=np.where(at < 0, np.nan, numbers[at]), fault=fault)
+
+
+def within_range(numbers: Vector) -> Vector:
+    """NaN for the rest, or a later row's ratio to an `inf` would pass as 0."""
+    return np.where(np.abs(numbers) <= LARGEST_NUMBER, numbers, np.nan)
 
 
 def looked_at(fault: ProblemError) -> ProblemError:

@@ -151,6 +151,18 @@ def test_an_empty_cell_that_is_looked_back_at_can_be_given_a_value():
     assert columns(table, [Y], derive=derive, **fields) == {"y": [2, 1]}
 
 
+@pytest.mark.parametrize("cell", ["inf", "-inf", "1e300"])
+@pytest.mark.parametrize("earlier", ["lag(x, 1)", "lag(2 * x, 1)", "mean_before(x, 1)"])
+def test_a_boundless_cell_that_is_looked_back_at_is_named_and_gives_no_ratio_of_0(earlier, cell):
+    with pytest.raises(ProblemError, match=r"row 2: column 'x' holds .*later rows look back"):
+        pick(f"x / {cell} / 4 / 2", [Y], derive={"y": f"x / {earlier}"})
+
+
+def test_a_boundless_cell_that_is_looked_back_at_can_be_given_a_value():
+    derive = {"y": "x / lag(if(x > 1000, 8, x), 1)"}
+    assert columns("x / inf / 4 / 1", [Y], derive=derive) == {"y": [0.5, 0.25]}
+
+
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
