@@ -9,6 +9,7 @@ from wmdp_engine.trusted.documents.certificate import (
     Answer,
     Certificate,
     Decision,
+    Revocation,
     SampleSize,
     Scalar,
     Verdict,
@@ -140,6 +141,8 @@ class PolicyTable(Answer):
     format: int
     certificate_id: str
     verdict: Verdict
+    revocation: Revocation | None = None
+    """Given once the certificate is revoked."""
     axes: list[Axis]
     actions: list[dict[str, Scalar]]
     table: list[int]
@@ -148,3 +151,8 @@ class PolicyTable(Answer):
 
 class Decisions(Answer):
     decisions: list[Decision]
+
+
+class SeriesDecisions(Decisions):
+    certificate_id: str
+    """The certificate that was in force, and made these decisions."""

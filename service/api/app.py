@@ -12,10 +12,11 @@ from service.api import (
     evidence,
     health,
     jobs,
+    lists,
     log,
     login,
-    pages,
     reference,
+    report,
     series,
     specification,
 )
@@ -53,7 +54,8 @@ def create_app() -> FastAPI:
     app.include_router(health.router)
     app.include_router(reference.router)
     app.include_router(login.router)
-    app.include_router(pages.router)
+    app.include_router(lists.router)
+    app.include_router(report.router)
     app.add_middleware(Gate)
     errors.install(app)
     specification.complete(app)

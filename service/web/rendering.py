@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from service.web import numbers
+from wmdp_engine.explain.recommendation import TITLES, recommended
 
 
 def _sentence(text: str) -> Markup:
@@ -34,7 +35,9 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals["band_digits"] = numbers.band_digits
+_templates.globals["titles"] = TITLES
 _templates.filters |= {
+    "recommended": recommended,
     "about": numbers.about,
     "at_most": numbers.at_most,
     "at_least": numbers.at_least,
@@ -60,11 +63,14 @@ def render(template: str, **context: Any) -> str:
 
 @cache
 def page_headers() -> dict[str, str]:
-    """A page may load nothing from elsewhere, and run no script but the one that it ships."""
-    script = base64.b64encode(hashlib.sha256(render("live.js").encode()).digest()).decode()
+    """A page may load nothing from elsewhere, and run no script but those that are shipped."""
+    scripts = " ".join(
+        f"'sha256-{base64.b64encode(hashlib.sha256(render(name).encode()).digest()).decode()}'"
+        for name in _templates.list_templates(extensions=["js"])
+    )
     return {
         "Content-Security-Policy": (
-            f"default-src 'none'; script-src 'sha256-{script}'; style-src 'unsafe-inline'; "
+            f"default-src 'none'; script-src {scripts}; style-src 'unsafe-inline'; "
             "img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
             "frame-ancestors 'none'"
         ),

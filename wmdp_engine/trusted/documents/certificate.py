@@ -8,6 +8,7 @@ FORMAT = 2
 
 Scalar = int | float | str
 Verdict = Literal["certified", "doubted", "uninformative"]
+NextStep = Literal["revise_model", "replace_policy", "use", "gather_data", "refine"]
 Method = Literal["exact", "paired", "bracket", "measured", "regular", "trivial"]
 
 
@@ -189,7 +190,23 @@ class Revocation(Answer):
     revoked_by: str | None = None
 
 
+class Recommendation(Answer):
+    """What to do about a certificate. Programs read `action`; the wording may change."""
+
+    action: NextStep
+    text: str
+    """The three parts below, as one paragraph."""
+    policy: str = ""
+    """What the policy is."""
+    cost: str = ""
+    """What it may cost."""
+    next_step: str = ""
+    """What to do next, and why."""
+
+
 class Certificate(Answer):
+    recommendation: Recommendation | None = None
+    """Null in a certificate of format 1, which was signed without one."""
     id: str
     format: int = FORMAT
     issued_at: str

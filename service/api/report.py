@@ -1,0 +1,26 @@
+"""The route for a certificate's report."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+
+from service.api.context import Service
+from service.api.errors import declared
+from service.api.pages import page
+from service.store import certificates, history
+from service.web import report
+
+router = APIRouter()
+
+
+@router.get(
+    "/v1/certificates/{id}/report",
+    tags=["certificates"],
+    response_class=HTMLResponse,
+    responses=declared(404, 413),
+)
+async def get_report(id: str, service: Service) -> Response:
+    """One self-contained HTML page, to read, save or print."""
+    certificate = await service.read(certificates.get, id)
+    files = await service.read(certificates.files, id, report.FILES)
+    known = await service.read(history.of, certificate)
+    return page(await service.in_child(report.report, certificate, files, known))
