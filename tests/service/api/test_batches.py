@@ -147,6 +147,17 @@ def test_the_released_columns_keep_their_places(server):
     assert server.get(f"/v1/batches/{batch['id']}/results.csv").text.startswith(released)
 
 
+def test_results_end_with_the_recommendation_which_a_revocation_withdraws(server):
+    batch = server.submit_batch([MACHINE, MACHINE, MACHINE | {"labels": {"script": "raise"}}], 60)
+    id = results(server, batch)[1]["certificate_id"]
+    server.post(f"/v1/certificates/{id}/revoke", json={"reason": "A faulty meter."})
+    kept, revoked, failed = results(server, batch)
+    assert list(kept)[-2:] == ["recommendation", "recommendation_text"]
+    assert [row["recommendation"] for row in (kept, revoked, failed)] == ["use", "revoked", ""]
+    assert "Use this policy" in kept["recommendation_text"]
+    assert revoked["recommendation_text"].endswith("It is revoked: A faulty meter.")
+
+
 def test_results_give_the_first_start_states_action_and_the_samples_without_advice(server):
     quiet = {"sample_advice": False}
     table = {"columns": {"stock": list(range(7)), "order": [2, 1, 0, 0, 0, 0, 0]}}

@@ -1,4 +1,4 @@
-"""A batch's results as CSV."""
+"""A batch's results, as rows for its page and as CSV."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from service.store import certificates, jobs
 from wmdp.schemas import Job
+from wmdp_engine.explain.recommendation import recommended
 from wmdp_engine.formats.export import csv_text
 from wmdp_engine.trusted.documents.archive import COLUMNS, from_npy
 from wmdp_engine.trusted.documents.certificate import Certificate, Replay
@@ -55,6 +56,8 @@ _COLUMNS = {
     "backtest_saving": "backtest_saving",
     "backtest_measures": "job.certificate.backtest.measures",
     "remedies": "remedies",
+    "recommendation": "recommendation",
+    "recommendation_text": "recommendation_text",
 }
 
 
@@ -70,6 +73,8 @@ class Row:
     action: Any = None
     loss_share: float | None = None
     backtest_saving: float | None = None
+    recommendation: str | None = None
+    recommendation_text: str | None = None
 
 
 def rows_of(connection: sa.Connection, job_ids: Sequence[str]) -> list[Row]:
@@ -86,6 +91,12 @@ def _row(connection: sa.Connection, job: Job) -> Row:
     row, certificate = Row(job), job.certificate
     if certificate is None:
         return row
+    if revocation := certificate.revocation:
+        row.recommendation = "revoked"
+        row.recommendation_text = f"Do not use this policy. It is revoked: {revocation.reason}"
+    else:
+        advice = recommended(certificate)
+        row.recommendation, row.recommendation_text = advice.action, advice.text
     problem = json.loads(jobs.problem(connection, job.id))
     doubts = [each for each in certificate.assumptions if each.status == "doubted"]
     row.doubts = " ".join(f"{each.name}: {each.detail}" for each in doubts)
