@@ -13,12 +13,12 @@ from service.api.access import Submitter
 from service.api.context import Service, Wait
 from service.api.errors import declared
 from service.api.examples import BATCHES
+from service.api.results import Row, results_csv, rows_of
 from service.api.specification import json_body
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_batch
 from service.settings import MB
 from service.store import batches
-from service.web.results import Row, results_csv, rows_of
 from wmdp.schemas import MAX_BATCH_SIZE, Batch
 from wmdp_engine.trusted.documents.parts import Strict
 from wmdp_engine.trusted.documents.request import Problem
