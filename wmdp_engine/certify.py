@@ -13,9 +13,12 @@ from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import log_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
-from wmdp_engine.explain.overflow import overflow_warnings
+from wmdp_engine.explain.circumstances import Circumstances
+from wmdp_engine.explain.overflow import overflow_warnings, overflows_of
+from wmdp_engine.explain.recommendation import recommendation_of
+from wmdp_engine.explain.shapes import policy_in_words
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.explain.wording import idle_declarations, warnings_of
+from wmdp_engine.explain.wording import guarantee, idle_declarations, warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
 from wmdp_engine.measuring.pipeline import limited_again, with_measures
@@ -99,15 +102,17 @@ def certify(
     if outcome:
         tell(certificate, outcome)
     case = Case(problem, tables, solved.recipe)
+    cost = guarantee(problem, claims, certificate.value, certificate.confidence)
     if problem.baseline:
         report("comparing with the baseline", 0.25)
         free = (outcome and outcome.free) or claims
         certificate.improvement, exhibits = improvement_of(case, solved, free)
-        certificate.summary += f" {in_words(certificate.improvement)}"
+        certificate.summary += (saving := f" {in_words(certificate.improvement)}")
+        cost += saving
         files |= exhibits
-    importance = log_importance(claims, witness)
+    importance, overflows = log_importance(claims, witness), overflows_of(problem, claims)
     certificate.warnings = [
-        *overflow_warnings(problem, claims),
+        *overflow_warnings(overflows),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),
         *idle_declarations(stated, tables),
         *inputs.warnings,
@@ -130,11 +135,10 @@ def certify(
         report("estimating the sample size", 0.3 + 0.6 * done)
         return again(problem, tables | {DATA: samples})
 
-    if not (recipe.shares and problem.sample_advice):
-        return Result(certificate, None, files)
-    if outcome and certificate.limits and certificate.limits.status != "met":
+    advised = recipe.shares and problem.sample_advice
+    if advised and outcome and certificate.limits and certificate.limits.status != "met":
         certificate.sample_size = advice_on_limits(certificate, outcome)
-    else:
+    elif advised:
         certificate.sample_size = advise(
             problem, tables[DATA], claims, solved.estimate, importance, rerun
         )
@@ -142,4 +146,9 @@ def certify(
         certificate.tolerance = tolerance_curve(
             problem, tables[DATA], claims, lambda drifting: again(drifting, tables)
         )
+    words, known = (
+        policy_in_words(stated, found.policy).headline,
+        Circumstances.of(problem, overflows),
+    )
+    certificate.recommendation = recommendation_of(certificate, known, words, cost)
     return Result(certificate, None, files)

@@ -6,9 +6,9 @@ import numpy as np
 
 from wmdp_engine.choosing.learn import probe_rule
 from wmdp_engine.comparing.baseline import about_baseline
+from wmdp_engine.explain.plain import shown
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import RELATIVE_PAD, Stated
-from wmdp_engine.explain.wording import shown
 from wmdp_engine.measuring.gauges import Posts, keeping, priced
 from wmdp_engine.packing import exhibit_files, witness_files
 from wmdp_engine.search.improvement import Evaluated, search_improvement

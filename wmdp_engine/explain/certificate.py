@@ -10,7 +10,7 @@ from wmdp_engine.explain.attribution import grid_share
 from wmdp_engine.explain.comparison import comparison_of
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
-from wmdp_engine.explain.wording import summary
+from wmdp_engine.explain.wording import guarantee, summary
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.horizon.check import HorizonWitness
 from wmdp_engine.trusted.bounds.horizon.plant import PlantHorizonWitness
@@ -50,7 +50,7 @@ def certificate_of(
     data: list[DataUse],
     files: dict[str, bytes],
 ) -> Certificate:
-    """Without its advice and its warnings."""
+    """Without its advice, its warnings and its recommendation."""
     claims, recipe = solved.claims, solved.recipe
     found, confidence = claims.found, problem.confidence if recipe.shares else 1.0
     verdict = claims.verdict(any(each.status == "doubted" for each in assumptions))
@@ -62,6 +62,7 @@ def certificate_of(
             estimate=min(claims.value(middle, Side.UPPER), upper), lower=lower, upper=upper
         )
 
+    own = value(solved.estimate, (found.lower, found.upper))
     return Certificate(
         id=str(uuid.uuid4()),
         issued_at=datetime.now(UTC).isoformat().replace("+00:00", "Z"),
@@ -76,12 +77,15 @@ def certificate_of(
         target=claims.target(problem, verdict),
         confidence=confidence,
         loss_bound=claims.loss,
+        optimal=claims.optimal,
         relative_loss_bound=claims.relative_loss,
         loss_lower_bound=claims.least_loss,
         loss_unit=problem.criterion.unit,
         method=claims.method,
-        summary=summary(problem, claims, verdict, confidence, assumptions),
-        value=value(solved.estimate, (found.lower, found.upper)),
+        summary=summary(
+            guarantee(problem, claims, own, confidence), verdict, assumptions, claims.trivial
+        ),
+        value=own,
         learned_value=found.learned and value(solved.learned_estimate, found.learned),
         bounds=[_with_terms(bound, solved) for bound in found.bounds],
         alpha_shares=recipe.shares,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from wmdp_engine.choosing.subsets import Subset
-from wmdp_engine.explain.wording import shown
+from wmdp_engine.explain.plain import shown
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.documents.parts import Variable
 

@@ -14,13 +14,12 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.claims import Claims
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.bounds.witness import Arrays, PlantWitness, Witness
+from wmdp_engine.trusted.conventions import INFORMATIVE_SHARE, OPTIMAL_WITHIN
 from wmdp_engine.trusted.criteria import Endless, Horizon, Probability
 from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
 
 RELATIVE_PAD = 1e-7
-# "Optimal, up to rounding" is said only of a loss below this share of each start state's value.
-NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -89,13 +88,16 @@ class Stated(Claims):
         smallest = costs[(costs > 0) & np.isfinite(costs)]
         sizes = np.maximum(found.lower, -found.upper)
         sizes = np.where(sizes > 0, sizes, smallest.min() if smallest.size else 1e-300)
-        return bool((found.loss <= NEGLIGIBLE * sizes)[start].all())
+        return bool((found.loss <= OPTIMAL_WITHIN * sizes)[start].all())
 
     def verdict(self, doubted: bool) -> Verdict:
         if doubted:
             return "doubted"
-        beats = self.trivial is None or self.loss < self.trivial * (1 - 1e-5)
-        return "certified" if beats or self.optimal else "uninformative"
+        return "certified" if self.beats_trivial(INFORMATIVE_SHARE) else "uninformative"
+
+    def beats_trivial(self, share: float = 1.0) -> bool:
+        beats = self.trivial is None or self.loss < share * self.trivial * (1 - 1e-5)
+        return beats or self.optimal
 
 
 def _pad(model: Frame, witness: Arrays, found: Findings) -> float:

@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 
 import numpy as np
 
 from wmdp_engine.explain.aims import event_of, steps_of
+from wmdp_engine.explain.circumstances import has_input
+from wmdp_engine.explain.plain import (
+    capitalized,
+    doubts_in_words,
+    estimate_shown,
+    no_policy_loses,
+    share_shown,
+    shown,
+)
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.measures import limited
 from wmdp_engine.trusted.criteria import Average, Probability
-from wmdp_engine.trusted.documents.certificate import Assumption, Verdict
-from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
+from wmdp_engine.trusted.documents.certificate import Assumption, Value, Verdict
+from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import TABLE, Tables
 from wmdp_engine.trusted.models.abstraction import Frame
@@ -23,39 +32,36 @@ from wmdp_engine.trusted.noise.idle import idle_noise
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.rounding import Side
 
-PAIRS_NAMED = 5
 RESCALED_BEYOND = 1e-9
 
 
 def summary(
-    problem: Problem,
-    claims: Stated,
-    verdict: Verdict,
-    confidence: float,
-    assumptions: list[Assumption],
+    claim: str, verdict: Verdict, assumptions: list[Assumption], trivial: float | None
 ) -> str:
+    if verdict == "doubted":
+        return f"{doubts_in_words(assumptions)} If the assumptions hold even so: {claim}"
+    if verdict == "uninformative" and trivial is not None:
+        return f"{claim} The certificate is uninformative, as {no_policy_loses(trivial)}."
+    return claim
+
+
+def guarantee(problem: Problem, claims: Stated, value: Value, confidence: float) -> str:
+    """What the policy may cost."""
     chance = isinstance(claims.model.criterion, Probability)
     claim = _chance(problem, claims) if chance else _loss(problem, claims)
     if len(problem.start_weights or ()) > 1:
         claim = f"{claim.removesuffix('.')}, on average over the start states."
     level = f"With {100 * confidence:.12g}% confidence"
-    sentence = f"{level} {claim}" if confidence < 1 else claim[0].upper() + claim[1:]
-    if verdict == "doubted":
-        doubts = ", ".join(each.name for each in assumptions if each.status == "doubted")
-        return f"The data cast doubt on {doubts}. If the assumptions hold even so: {sentence}"
-    if verdict == "uninformative":
-        return f"{sentence} That is true of every policy, so the certificate is uninformative."
-    return sentence
+    sentence = f"{level} {claim}" if confidence < 1 else capitalized(claim)
+    return sentence if chance else f"{sentence} {_beside_estimate(problem, claims, value)}"
 
 
 def _loss(problem: Problem, claims: Stated) -> str:
+    if not has_input(problem):
+        return "the plant has no input to choose, so nothing is lost to a better policy."
     if claims.optimal:
         return f"this policy is {_optimal(problem)}."
-    relative = claims.relative_loss
-    share = (
-        "" if relative is None or relative > 1 else f" ({shown(100 * relative, ROUND_CEILING, 2)}%)"
-    )
-    amount = f"at most {shown(claims.loss, ROUND_CEILING)}{share}"
+    amount = f"at most {shown(claims.loss, ROUND_CEILING)}"
     if claims.least_loss > 0:
         amount = f"at least {shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
     span = " per step" if isinstance(claims.model.criterion, Average) else ""
@@ -63,6 +69,18 @@ def _loss(problem: Problem, claims: Stated) -> str:
         span = f" over {steps_of(steps)}"
     gap = f"earns {amount} less" if claims.model.maximise else f"costs {amount} more"
     return f"this policy {gap}{span} than the best use of the {_rivals(problem)}."
+
+
+def _beside_estimate(problem: Problem, claims: Stated, value: Value) -> str:
+    """The percentage is of a figure that the sentence itself gives."""
+    payoff = "reward" if claims.model.maximise else "cost"
+    names = {"discounted": f"discounted total {payoff}", "average": f"{payoff} per step"}
+    estimate = f"estimated {names.get(problem.criterion.type, f'total {payoff}')}"
+    share = share_shown(claims.loss, value.estimate)
+    if share is None or claims.optimal or not has_input(problem):
+        return f"Its {estimate} is {estimate_shown(value)}."
+    subject = "The larger figure" if claims.least_loss > 0 else "That"
+    return f"{subject} is {share} of its {estimate}, {estimate_shown(value)}."
 
 
 def _chance(problem: Problem, claims: Stated) -> str:
@@ -74,23 +92,23 @@ def _chance(problem: Problem, claims: Stated) -> str:
     others = "no policy that meets the limits" if limited(problem) else "no policy"
     if high - low <= max(1e-6 * min(high, 1 - low), 1e-11):
         odds = f"{_chance_shown(low and (low + high) / 2, ROUND_HALF_EVEN, 6)}, up to rounding"
-    elif not _has_input(problem):
+    elif not has_input(problem):
         odds = f"from {least} to {most}"
     elif goal.minimize:
         odds = f"at most {most}" + (f", and {others} gets below {least}" if low > 0 else "")
     else:
         odds = f"at least {least}" + (f", and {others} exceeds {most}" if most != "1" else "")
     does = f"{event_of(goal)} with probability {odds}"
-    subject = "this policy" if _has_input(problem) else "the plant"
+    subject = "this policy" if has_input(problem) else "the plant"
     if model.start_weights is not None or np.unique(model.start_cells).size == 1:
-        if claims.optimal and _has_input(problem):
+        if claims.optimal and has_input(problem):
             return f"this policy is certified optimal among the {_rivals(problem)}: it {does}."
         return f"{subject} {does}."
-    if claims.optimal and _has_input(problem):
+    if claims.optimal and has_input(problem):
         return f"this policy's chance that a run {event_of(goal)} is {_optimal(problem)}."
     states = "each start state" if problem.start else "every state"
     gap, place = shown(claims.loss, ROUND_CEILING), model.grid.describe(claims.cell)
-    if not _has_input(problem):
+    if not has_input(problem):
         return (
             f"the chance that the plant {event_of(goal)} is known to within {gap}, from {states}. "
             f"From {place}, where it is least certain, it is {odds}."
@@ -116,10 +134,6 @@ def _rivals(problem: Problem) -> str:
     ranged = isinstance(model, Dynamics) and any(action.ranged for action in model.action)
     rivals = "actions' whole range" if ranged else "listed actions"
     return f"{rivals} within the limits" if limited(problem) else rivals
-
-
-def _has_input(problem: Problem) -> bool:
-    return isinstance(problem.model, Finite) or problem.model.action != [NO_ACTION]
 
 
 def idle_declarations(problem: Problem, tables: Tables) -> Iterator[str]:
@@ -181,12 +195,12 @@ def _log_warnings(
     """`varies` is whether other steps may allow what the first rules out."""
     allowed = model.needed
     if unvisited := np.flatnonzero((visits == 0) & allowed).tolist():
-        if importance is None:
-            named = f", such as {', '.join(map(model.describe, unvisited[:PAIRS_NAMED]))}"
-        else:
-            top = [row for row in np.argsort(-importance)[:PAIRS_NAMED] if importance[row] > 0]
-            seen = ", ".join(f"{model.describe(row)} seen {visits[row]:,} times" for row in top)
-            named = f"; the pairs that hold the bound up most are {seen}" if top else ""
+        named = f", such as {model.describe(unvisited[0])}"
+        if importance is not None and importance[top := int(importance.argmax())] > 0:
+            named = (
+                f"; the bound rests most on {model.describe(top)}, which was seen "
+                f"{visits[top]:,} time{'s' * int(visits[top] != 1)}"
+            )
         yield (
             f"the log never visits {len(unvisited):,} of {allowed.sum():,} state-action pairs, "
             f"which may lead anywhere{named}"
@@ -198,9 +212,3 @@ def _log_warnings(
             "a log in two or more continuous dimensions needs very many rows; if you know the form "
             "of the equations, a `dynamics` model with `unknowns` needs far fewer"
         )
-
-
-def shown(number: float, rounding: str, digits: int = 3) -> str:
-    """Rounded to the side on which the sentence stays true."""
-    rounded = float(Context(digits, rounding).create_decimal_from_float(number))
-    return f"{rounded:,.0f}" if 1e3 <= rounded < 1e15 else f"{rounded:.{max(digits, 6)}g}"

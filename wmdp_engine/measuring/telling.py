@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 
 import numpy as np
 
-from wmdp_engine.explain.wording import shown
+from wmdp_engine.explain.plain import shown
 from wmdp_engine.measuring.advice import estimated_excess, samples_needed
 from wmdp_engine.measuring.gauges import within
 from wmdp_engine.measuring.pipeline import Outcome

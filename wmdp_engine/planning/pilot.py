@@ -185,7 +185,7 @@ def _from_subsamples(
         if repeats.any():
             found = rerun(samples.repeated(repeats), step / 3)
             # A bound that is cut off at `trivial` hides the trend.
-            if found.verdict(doubted=False) == "certified":
+            if found.beats_trivial():
                 trend.add(int(repeats.sum()), level(found))
     return trend
 

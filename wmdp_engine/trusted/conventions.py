@@ -33,6 +33,14 @@ LARGEST_MULTIPLIED_POWER = 2**20
 TRIANGLES_CHECKED_UP_TO = 500
 """With more states than this, `distances` are declared to obey the triangle inequality."""
 
+# How a bound is judged.
+INFORMATIVE_SHARE = 0.5
+"""A bound must beat this share of `trivial`, to be `certified`. In format 1 the share is 1."""
+ACCEPTED_SHARE, ACCEPTED_CHANCE = 0.1, 0.05
+"""With no target, a loss of this share of the estimate, or this much probability, is accepted."""
+OPTIMAL_WITHIN = 1e-6
+"""Only a loss below this share of the values' size is called 0, up to rounding."""
+
 # What a problem may hold. These may grow, but a stored problem must never come to exceed them.
 MAX_VARIABLES = 8
 MAX_CONTINUOUS_STATES = 4

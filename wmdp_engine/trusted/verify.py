@@ -15,11 +15,13 @@ from wmdp_engine.trusted.bounds.improvement.check import check_improvement
 from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.bounds.limits import over_starts, status_of
 from wmdp_engine.trusted.bounds.measures import Assessed, check_measures, limited
+from wmdp_engine.trusted.conventions import INFORMATIVE_SHARE, OPTIMAL_WITHIN
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import EARLIER_BASELINE, EARLIER_POLICY, Tables
+from wmdp_engine.trusted.documents.usability import usable
 from wmdp_engine.trusted.models.abstraction import Frame
 from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
@@ -266,11 +268,33 @@ def _verdict(certificate: Certificate, claims: Claims, problem: Problem) -> str:
     doubted = any(assumption.status == "doubted" for assumption in certificate.assumptions)
     if certificate.verdict == "certified":
         _require(not doubted, "an assumption is doubted, so the verdict cannot be certified")
-        beats = claims.trivial is None or claims.loss < claims.trivial
+        share = INFORMATIVE_SHARE if certificate.format > 1 else 1.0
+        beats = claims.trivial is None or claims.loss < share * claims.trivial
         # Where all costs are equal, every bound is rounding, and none can beat another.
-        _require(beats or claims.loss <= 2e-9 * claims.optimum_sizes[1], "no bound beats `trivial`")
+        _require(
+            beats or claims.loss <= 2e-9 * claims.optimum_sizes[1],
+            "no bound beats `trivial`" + " by half" * (share < 1),
+        )
     if certificate.target in ("met", "missed"):
         found = claims.target(problem, certificate.verdict)
         _require(found == certificate.target, f"the target is {found}, not {certificate.target}")
+    if certificate.target == "met":
+        _require(not doubted, "an assumption is doubted, so the target cannot be met")
+        kept = not certificate.limits or certificate.limits.status == "met"
+        _require(kept, "the limits are not shown to be met, so the target cannot be")
+    _recommendation(certificate, claims, problem)
     target = f", with the target {certificate.target}" if certificate.target else ""
     return f"{certificate.verdict}{target}; the assumptions are as stated, and were not retested"
+
+
+def _recommendation(certificate: Certificate, claims: Claims, problem: Problem) -> None:
+    """`optimal` and `use` are claims. The other actions, and all the words, are advice."""
+    if certificate.optimal:
+        values = np.abs(claims.found.upper[np.isfinite(claims.found.upper)])
+        # Where every value is 0, the bound is rounding with nothing to set it against.
+        size = max(values.max(initial=0.0), claims.optimum_sizes[1], claims.trivial or 0.0, 1e-3)
+        _require(claims.loss <= OPTIMAL_WITHIN * size, "the policy is not shown to be optimal")
+    if certificate.recommendation and certificate.recommendation.action == "use":
+        aimed = problem.target_loss is not None or problem.target_relative_loss is not None
+        _require(aimed == (certificate.target is not None), "`target` does not fit the problem")
+        _require(usable(certificate), "its figures do not support the recommendation `use`")

@@ -72,4 +72,4 @@ class Claims:
             missed = self.least_loss > share * self.optimum_sizes[1]
         else:
             return None
-        return "missed" if missed else "met" if met and verdict == "certified" else "undecided"
+        return "missed" if missed else "met" if met and verdict != "doubted" else "undecided"

@@ -224,6 +224,8 @@ class Certificate(Answer):
     revocation: Revocation | None = None
     """The one field outside the signature."""
     loss_bound: float
+    optimal: bool = False
+    """The bound is 0, up to rounding. Format 1 says so only in its summary."""
     relative_loss_bound: float | None
     loss_lower_bound: float
     loss_unit: str
