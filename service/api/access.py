@@ -44,13 +44,13 @@ class Access:
             return _STRANGER
         if not await self._keys.get():
             _refuse_other_machines(request)
-            _refuse_other_sites(request)
             return _OWNER
         if path in PUBLIC_PATHS:
             if request.method == "POST":
                 _refuse_other_sites(request)
             return _STRANGER
-        caller = await self.identify(_presented_key(request))
+        # Known before the rate is, so that a refusal's page and log line can name the key.
+        caller = request.scope["caller"] = await self.identify(_presented_key(request))
         self._spend(str(caller.name))
         return caller
 
@@ -108,21 +108,28 @@ def _unauthorized(detail: str) -> HTTPException:
 
 def _refuse_other_machines(request: Request) -> None:
     """A page elsewhere can make its own name resolve to loopback, but cannot hide that name."""
+    remedy = "with no API keys the service answers only to localhost; make a key with"
+    if not _names_loopback("//" + request.headers.get("host", "")):
+        raise HTTPException(403, f"Host: {remedy} `wmdp keys create`")
+    _refuse_other_sites(request)
+    if not _names_loopback(request.headers.get("origin", "//localhost")):
+        raise HTTPException(403, f"Origin: {remedy} `wmdp keys create`")
+
+
+def _names_loopback(url: str) -> bool:
     try:
-        host = urlsplit("//" + request.headers.get("host", "")).hostname
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
-        host = None
-    if not is_loopback(host or ""):
-        raise HTTPException(
-            403,
-            "Host: with no API keys the service answers only to localhost; "
-            "make a key with `wmdp keys create`",
-        )
+        return False
 
 
 def _refuse_other_sites(request: Request) -> None:
-    origin = request.headers.get("origin")
-    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
+    """A proxy may rewrite `Host`. No page of another site can set the headers that stand in."""
+    headers = request.headers
+    if "origin" not in headers or headers.get("sec-fetch-site") == "same-origin":
+        return
+    public = headers.get("x-forwarded-host", "").partition(",")[0].strip()
+    if headers["origin"].partition("://")[2] not in filter(None, (headers.get("host"), public)):
         raise HTTPException(403, "Origin: a page of another site must send an API key as a header")
 
 

@@ -31,14 +31,18 @@ async def log_in(request: Request, service: Service) -> Response:
         return page(html, refusal.status_code, refusal.headers)
     on_this_site = re.fullmatch(r"/(?!/)[^\\\s]*", next)
     response = RedirectResponse(next if on_this_site else "/", 303)
-    response.set_cookie(
-        COOKIE, key, httponly=True, samesite="lax", secure=request.url.scheme == "https"
-    )
+    response.set_cookie(COOKIE, key, httponly=True, samesite="lax", secure=_over_tls(request))
     return response
 
 
 @router.post("/logout")
-async def log_out() -> Response:
-    response = RedirectResponse("/login", 303)
-    response.delete_cookie(COOKIE)
+async def log_out(request: Request) -> Response:
+    # The form keeps its drafts in the browser's storage.
+    response = RedirectResponse("/login", 303, {"Clear-Site-Data": '"storage"'})
+    response.delete_cookie(COOKIE, httponly=True, samesite="lax", secure=_over_tls(request))
     return response
+
+
+def _over_tls(request: Request) -> bool:
+    """`Origin` tells, even where the proxy's own headers are missing or not trusted."""
+    return request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")

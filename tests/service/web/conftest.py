@@ -2,9 +2,12 @@
 
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.service.web.proxy import self_signed, tls_proxy
 
 WIDTHS = {"desktop": 1280, "phone": 360}
 
@@ -17,7 +20,8 @@ def window():
     if path is None:
         pytest.skip("no browser: install chromium, or set WMDP_TEST_BROWSER to its path")
     with sync_playwright() as playwright:
-        window = playwright.chromium.launch(executable_path=path).new_context()
+        browser = playwright.chromium.launch(executable_path=path)
+        window = browser.new_context(ignore_https_errors=True)  # the proxy signs for itself
         window.new_page()  # or it would close with each test's tab
         yield window
 
@@ -46,3 +50,16 @@ def assert_fits(page):
             assert page.evaluate("[...document.images].every(i => i.naturalWidth && i.width > 300)")
 
     return check
+
+
+@pytest.fixture
+def behind_proxy(tmp_path):
+    """`behind_proxy(guarded)` starts a TLS proxy before that server, and gives its address.
+
+    That is `https://localhost:PORT`, with no slash. The proxy sends X-Forwarded-Proto, -Host and
+    -For, and the server's own address as `Host`, or with `keep_host=True` the browser's.
+    """
+    with ExitStack() as proxies:
+        yield lambda server, keep_host=False: proxies.enter_context(
+            tls_proxy(server.port, self_signed(tmp_path), keep_host)
+        )
