@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wmdp_engine.formats.sources import LocalSources
     from wmdp_engine.search.nominal import Solution
     from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
+    from wmdp_engine.trusted.documents.policy import RevokedWarning
     from wmdp_engine.trusted.documents.request import Problem
     from wmdp_engine.trusted.errors import TooLargeError
 
@@ -48,6 +49,7 @@ __all__ = [
     "ProblemError",
     "PublicKey",
     "Result",
+    "RevokedWarning",
     "SampleSize",
     "ServiceError",
     "Solution",
@@ -82,6 +84,7 @@ _NAMES_BY_MODULE = {
     "wmdp_engine.formats.problem_file": "load_problem",
     "wmdp_engine.formats.sources": "LocalSources",
     "wmdp_engine.trusted.documents.certificate": "Certificate Decision SampleSize",
+    "wmdp_engine.trusted.documents.policy": "RevokedWarning",
     "wmdp_engine.trusted.errors": "TooLargeError",
     "wmdp_engine.trusted.documents.request": "Problem",
     "wmdp_engine.search.nominal": "Solution",

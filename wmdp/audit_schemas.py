@@ -95,3 +95,10 @@ class Series(Answer):
     """The last one up to that time."""
     revocation: Revocation | None
     """Set if the certificate of `activation` was revoked by then, which leaves none in force."""
+
+
+class SeriesChange(Series):
+    """The series just after an activation."""
+
+    warnings: list[str] = []
+    """What may break a running loop, or speaks against the certificate. The wording may change."""

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from service.api import (
+    actions,
     batches,
     certificates,
     datasets,
@@ -44,6 +45,7 @@ def create_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     # Routes are tried in order, and `actions` is the one that must be quick.
+    app.include_router(actions.router)
     app.include_router(certificates.router)
     app.include_router(jobs.router)
     app.include_router(datasets.router)

@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from service.api.context import Service
 from service.api.errors import declared
+from service.api.revocations import DECLARED_HEADERS, download_headers
 from service.settings import MB
 from service.store import blobs, bundles, certificates, datasets, history, log
 from wmdp.audit.records import AuditError
@@ -22,24 +23,26 @@ from wmdp_engine.trusted.documents.certificate import Check
 router = APIRouter(prefix="/v1")
 
 
-def _file(media_type: str) -> dict[int | str, dict[str, Any]]:
+def _file(media_type: str, **more: Any) -> dict[int | str, dict[str, Any]]:
     content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
-    return {200: {"content": content}, **declared(404)}
+    return {200: {"content": content, **more}, **declared(404)}
 
 
 @router.get(
     "/certificates/{id}/bundle",
     tags=["certificates"],
     response_class=Response,
-    responses=_file("application/zip"),
+    responses=_file("application/zip", headers=DECLARED_HEADERS),
 )
 async def get_bundle(id: str, service: Service) -> Response:
     """A zip of all that `wmdp verify` needs, but the public key."""
     with ExitStack() as cleanup:
         file = cleanup.enter_context(tempfile.TemporaryFile(prefix="wmdp-bundle-"))
         await run_in_threadpool(bundles.write, service.database, id, file)
+        revocation = await service.read(log.revocation, id)
         cleanup.pop_all()
-    headers = _download(f"wmdp-{id}.zip", file.tell())
+    headers = download_headers(f"wmdp-{id}", "zip", revocation, "attachment")
+    headers["Content-Length"] = str(file.tell())
     return StreamingResponse(_drained(file), 200, headers, "application/zip")
 
 
@@ -74,13 +77,10 @@ async def get_filing(id: str, service: Service) -> Filing:
 async def get_dataset_content(id: str, service: Service) -> Response:
     """The file as it was uploaded. Its SHA-256 is the id."""
     dataset = await service.read(datasets.get, id)
-    parts, headers = blobs.parts(service.database, id), _download(dataset.id)
-    return StreamingResponse(parts, 200, headers, "application/octet-stream")
-
-
-def _download(name: str, size: int | None = None) -> dict[str, str]:
-    length = {} if size is None else {"Content-Length": str(size)}
-    return {"Content-Disposition": f'attachment; filename="{name}"', **length}
+    headers = {"Content-Disposition": f'attachment; filename="{dataset.id}"'}
+    return StreamingResponse(
+        blobs.parts(service.database, id), 200, headers, "application/octet-stream"
+    )
 
 
 def _drained(file: IO[bytes]) -> Iterator[bytes]:

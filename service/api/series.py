@@ -18,7 +18,7 @@ from service.documents import read_as
 from service.store import series
 from service.store.clock import timestamp
 from service.store.database import FRESH_SECONDS
-from wmdp.audit_schemas import Series
+from wmdp.audit_schemas import Series, SeriesChange
 from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.parts import Strict
 
@@ -26,6 +26,10 @@ router = APIRouter(prefix="/v1", tags=["series"])
 
 Changed = TypeVar("Changed")
 
+_STRICT = (
+    "Answer 409 unless the verdict is `certified` and the variables are those of the one in force. "
+    "Without it, these faults are among the `warnings`."
+)
 _EXAMPLES = {"a fault in the data": {"reason": "The sensor was out of calibration."}}
 
 
@@ -40,9 +44,14 @@ class Withdrawal(Strict):
 
 
 @router.post("/certificates/{id}/activate", responses=declared(404, 409))
-async def activate_certificate(id: str, service: Service, by: Admin) -> Series:
+async def activate_certificate(
+    id: str,
+    service: Service,
+    by: Admin,
+    strict: Annotated[bool, Query(description=_STRICT)] = False,
+) -> SeriesChange:
     """Put it in force for its series, in place of the one before. Needs the scope `admin`."""
-    return await _change(service, series.activate, id, by)
+    return await _change(service, series.activate, id, by, strict)
 
 
 @router.post(
@@ -53,9 +62,7 @@ async def activate_certificate(id: str, service: Service, by: Admin) -> Series:
 async def revoke_certificate(id: str, request: Request, service: Service, by: Admin) -> Certificate:
     """Withdraw it for good. Its `actions` then answers 410. Needs the scope `admin`."""
     reason = read_as(Withdrawal, await bodies.read(request)).reason
-    certificate = await _change(service, series.revoke, id, reason, by)
-    await asyncio.sleep(FRESH_SECONDS)  # so that no server serves its actions after this reply
-    return certificate
+    return await _change(service, series.revoke, id, reason, by)
 
 
 @router.get("/series/{name:path}", responses=declared(404))
@@ -72,6 +79,8 @@ async def get_series(
 
 async def _change(service: Context, change: Callable[..., Changed], *arguments: Any) -> Changed:
     try:
-        return await run_in_threadpool(change, service.database, service.signer, *arguments)
+        changed = await run_in_threadpool(change, service.database, service.signer, *arguments)
     except series.ConflictError as conflict:
         raise HTTPException(409, str(conflict)) from None
+    await asyncio.sleep(FRESH_SECONDS)  # so that after this reply no server acts as before
+    return changed

@@ -4,16 +4,18 @@ import io
 import json
 
 from wmdp_engine.formats.export import policy_csv_pieces, policy_header
+from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.policy import Policy
 
 
-def export_policy(stored: bytes, certificate_id: str, verdict: str, format: str) -> bytes:
-    origin = {"certificate_id": certificate_id, "verdict": verdict}
+def export_policy(stored: bytes, certificate: Certificate, format: str, prefix: str) -> bytes:
+    origin = {"certificate_id": certificate.id}
+    origin |= certificate.model_dump(include={"verdict", "revocation"})
     policy = Policy.from_dict(json.loads(stored) | origin)
     if format == "json":
         return json.dumps(policy.to_dict(), separators=(",", ":")).encode()
     if format == "c":
-        return policy_header(policy).encode()
+        return policy_header(policy, prefix).encode()
     table = io.BytesIO()
     table.writelines(map(str.encode, policy_csv_pieces(policy)))
     return table.getvalue()

@@ -1,16 +1,18 @@
 """Putting certificates in force, and withdrawing them. The log is the only record of both."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from service.store import certificates, log, tables
 from service.store.database import Database, NotFoundError
 from service.store.log_tables import log_entries
+from service.store.succession import FILES, Finding, Interface, differences, reservations
 from wmdp.audit.keys import Signer
 from wmdp.audit.records import Activated, Revoked
-from wmdp.audit_schemas import Activation, Series
-from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp.audit_schemas import Activation, Series, SeriesChange
+from wmdp_engine.trusted.documents.certificate import Certificate, Revocation
 
 _entries = log_entries.c
 
@@ -19,8 +21,18 @@ class ConflictError(Exception):
     """The certificate's present state forbids the change."""
 
 
-def activate(database: Database, signer: Signer, id: str, by: str | None) -> Series:
+class LastActivated(NamedTuple):
+    """It is in force unless it is revoked."""
+
+    certificate_id: str
+    revocation: Revocation | None
+
+
+def activate(
+    database: Database, signer: Signer, id: str, by: str | None, strict: bool = False
+) -> SeriesChange:
     """Activating the certificate that is in force changes nothing."""
+    interfaces = _interfaces_ahead(database, id)
     with database.write() as connection:
         head = log.lock_head(connection, signer)
         certificate = certificates.get(connection, id)
@@ -30,10 +42,49 @@ def activate(database: Database, signer: Signer, id: str, by: str | None) -> Ser
             raise ConflictError(
                 f"this certificate was revoked at {revoked.revoked_at}; activate another"
             )
-        last = _last_activation(connection, name, head.now)
+        last = last_activated(connection, name)
+        findings = [*reservations(certificate), *_changes(connection, last, id, interfaces)]
+        if strict and (faults := [each.text for each in findings if each.fault]):
+            raise ConflictError(
+                f"this certificate was not put in force for {name!r}. {' '.join(faults)} Activate "
+                "another or, if the controllers are ready for this one, leave out `strict`"
+            )
         if last is None or last.certificate_id != id:
             head.append(Activated(certificate_id=id, series=name, by=by))
-        return standing(connection, name, head.now)
+        warnings = [each.text for each in findings]
+        return SeriesChange(**dict(standing(connection, name, head.now)), warnings=warnings)
+
+
+def _interfaces_ahead(database: Database, id: str) -> dict[str, Interface]:
+    """Those that an activation will most likely compare. A large policy is too slow to read while
+    the log is locked."""
+    with database.read() as connection:
+        name = certificates.get(connection, id).series
+        last = None if name is None else last_activated(connection, name)
+        ids = {id, last.certificate_id} if last and last.certificate_id != id else ()
+        return {each: _interface(connection, each) for each in ids}
+
+
+def _interface(connection: sa.Connection, id: str) -> Interface:
+    return Interface.of(certificates.files(connection, id, FILES))
+
+
+def _changes(
+    connection: sa.Connection, last: LastActivated | None, id: str, known: dict[str, Interface]
+) -> list[Finding]:
+    """A revoked predecessor is not in force, so it bars nothing. Its loops may still be running."""
+    if last is None or last.certificate_id == id:
+        return []
+    old, new = (
+        known.get(each) or _interface(connection, each) for each in (last.certificate_id, id)
+    )
+    which = "the revoked certificate" if last.revocation else "certificate"
+    return [
+        Finding(
+            f"Compared with {which} {last.certificate_id}: {text}", fault and not last.revocation
+        )
+        for text, fault in differences(old, new)
+    ]
 
 
 def revoke(database: Database, signer: Signer, id: str, reason: str, by: str | None) -> Certificate:
@@ -53,8 +104,7 @@ def revoke(database: Database, signer: Signer, id: str, reason: str, by: str | N
 
 def standing(connection: sa.Connection, name: str, at: str | None = None) -> Series:
     """What is in force at that time, or now. Revoking it brings no earlier certificate back."""
-    if not connection.scalar(sa.select(sa.exists().where(tables.jobs.c.series == name))):
-        raise NotFoundError("series", name, "a series begins with a problem that names it")
+    _require(connection, name)
     at = at or log.now(connection)
     found = Series(name=name, at=at, certificate=None, activation=None, revocation=None)
     if activation := _last_activation(connection, name, at):
@@ -65,6 +115,21 @@ def standing(connection: sa.Connection, name: str, at: str | None = None) -> Ser
         else:
             found.certificate = certificate
     return found
+
+
+def last_activated(connection: sa.Connection, name: str) -> LastActivated | None:
+    """The quick form of `standing`, for now. It reads no certificate."""
+    found = None
+    while latest := _activations(connection, _entries.series == name, limit=1):
+        id = latest[0].certificate_id
+        if found and found.certificate_id == id:
+            return found
+        found = LastActivated(id, log.revocation(connection, id))
+        # A revoked one is looked for again, as it may have been replaced between the two reads.
+        if not found.revocation:
+            return found
+    _require(connection, name)
+    return None
 
 
 def in_force(connection: sa.Connection, among: Iterable[Certificate]) -> set[str]:
@@ -89,6 +154,11 @@ def periods(
         for activation, succession in zip(history, successions, strict=False)
         if activation.certificate_id == certificate.id
     ]
+
+
+def _require(connection: sa.Connection, name: str) -> None:
+    if not connection.scalar(sa.select(sa.exists().where(tables.jobs.c.series == name))):
+        raise NotFoundError("series", name, "a series begins with a problem that names it")
 
 
 def _last_activation(connection: sa.Connection, name: str, at: str) -> Activation | None:

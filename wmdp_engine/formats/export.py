@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from string import Template
@@ -14,6 +15,8 @@ from wmdp_engine.trusted.errors import ProblemError
 
 _ROWS_AT_ONCE = 2**16
 _LINE_WIDTH = 96
+# How many characters of a revocation's reason the compiler repeats.
+_WARNED = 200
 
 
 def is_timed(policy: Policy) -> bool:
@@ -75,7 +78,7 @@ _HEADER = Template("""\
  */
 #ifndef ${P}_POLICY_H
 #define ${P}_POLICY_H
-
+$warning
 $declarations
 
 /* How many of the rising numbers are at most x. */
@@ -132,19 +135,35 @@ def policy_header(policy: Policy, prefix: str = "wmdp") -> str:
     source.array(f"unsigned {width} {prefix}_table[]", (numerals[i] for i in policy.table.tolist()))
     if any(axis.get("wrap") for axis in policy.axes):
         source.parts.append(_WRAP.substitute(p=prefix))
+    # Last, so that a variable's value of the same name keeps its constant.
+    source.text("CERTIFICATE_ID", policy.certificate_id or "")
+    verdict, warning = _standing(policy)
     timed = is_timed(policy)
     clock = f"\n *     state[{states[0]}] = ...;  // decisions so far, 0 to {policy.shape[0] - 1}"
     return _HEADER.substitute(
         p=prefix,
         P=prefix.upper(),
         certificate=_comment(policy.certificate_id or "none"),
-        verdict=_comment(policy.verdict or "unknown"),
+        verdict=verdict,
+        warning=warning,
         clock=clock if timed else "",
         first_state=states[timed],
         first_action=actions[0],
         declarations="\n\n".join(source.parts),
         lookups="\n".join(f"    {line}" for lines in lookups for line in lines),
     )
+
+
+def _standing(policy: Policy) -> tuple[str, str]:
+    """The verdict for the opening comment, and the directive that tells of a revocation."""
+    if not policy.revocation:
+        return _comment(policy.verdict or "unknown"), ""
+    when, why = _comment(policy.revocation["revoked_at"]), _prose(policy.revocation["reason"])
+    lines = textwrap.wrap(f'Reason: "{why}"', _LINE_WIDTH)
+    # A line that ended in a backslash would be joined to the next.
+    reason = "".join(f"\n * {line}" + " ." * line.endswith("\\") for line in lines)
+    told = f"Do not use this policy: its certificate was revoked at {when} ({why:.{_WARNED}})"
+    return f"REVOKED at {when}. Do not use this policy.{reason}", f"\n#warning {_literal(told)}\n"
 
 
 class _Source:
@@ -172,6 +191,10 @@ class _Source:
         positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
         self.enum(name, list(positions))
         return [float(positions[value]) for value in values]
+
+    def text(self, name: str, value: str) -> None:
+        constant = self._constant(f"{self.prefix}_{name}")
+        self.parts.insert(0, f"#define {constant} {_literal(value)}")
 
     def array(self, declaration: str, entries: Iterable[str]) -> None:
         items = list(entries)
@@ -218,6 +241,22 @@ class _Source:
             name = f"{stem}_{self.taken[stem]}"
         self.taken[name] = 1
         return name
+
+
+def _literal(text: object) -> str:
+    """A C string in ASCII, with no trigraph and nothing that looks like a comment's end."""
+    raw = str(text).encode(errors="replace")
+    return (
+        '"'
+        + re.sub(rb"[^\w .,:;'()+=-]", lambda byte: b"\\%03o" % ord(byte[0]), raw).decode()
+        + '"'
+    )
+
+
+def _prose(text: object) -> str:
+    """A sentence for a comment: on one line, with a space inside each `/*`, `*/` and `??`."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return re.sub(r"(?<=/)(?=\*)|(?<=\*)(?=/)|(?<=\?)(?=\?)", " ", " ".join(shown.split()))
 
 
 def _comment(text: object) -> str:

@@ -155,3 +155,35 @@ def test_the_header_wraps_an_angle_as_the_policy_does(tmp_path, low, high):
     found = acted(tmp_path, policy, [(1.5, angle) for angle in angles] + outside)
     assert found[:-4] == expected and np.isnan(found[-4:]).all()
     assert set(expected) == set(range(7, 14))
+
+
+def test_each_header_has_its_certificate_s_id(tmp_path):
+    ids = {"north": "1b9d-6bcd", "south": '"??/\\\n*/ö1'}
+    for prefix, id in ids.items():
+        policy = Policy([{"name": "stock", "values": [0]}], [{"order": 1}], [0], id)
+        (tmp_path / f"{prefix}.h").write_text(policy_header(policy, prefix), encoding="utf-8")
+    source = """#include <stdio.h>
+        #include "north.h"
+        #include "south.h"
+        int main(void) { fputs(NORTH_CERTIFICATE_ID SOUTH_CERTIFICATE_ID, stdout); return 0; }
+        """
+    assert subprocess.check_output(compiled(tmp_path, source)).decode() == "".join(ids.values())
+
+
+@pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-std=c++11", "-xc++")])
+def test_a_revoked_header_warns_once_whatever_the_reason(tmp_path, compiler):
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"{compiler[0]} is not installed")
+    reason = 'a bad meter */ int x = ; /*/ "größe" \u202e???/\n#error\r' + "*\\ / ??/ " * 60 + "\\"
+    revocation = {"reason": reason, "revoked_at": "2026-03-01T12:00:00Z"}
+    policy = Policy([{"name": "x", "values": [0]}], [{"u": 7}], [0], "id", "certified", revocation)
+    header = policy_header(policy)
+    assert "certified" not in header and "Verdict: REVOKED at 2026-03-01" in header
+    assert "größe" in header[: header.index("*/")]
+    source = header + "int main(void) { double s[] = {0}; return (int)*wmdp_act(s); }"
+    (tmp_path / "main.c").write_text(source, encoding="utf-8")
+    command = [*compiler, "-Wall", "-Wextra", "main.c", "-o", "main"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    (warning,) = (line for line in said.splitlines() if " warning: " in line)
+    assert "revoked at 2026-03-01T12:00:00Z (a bad meter" in warning
+    assert subprocess.run(tmp_path / "main").returncode == 7

@@ -130,7 +130,7 @@ def test_a_failing_disk_is_not_a_damaged_bundle():
 
 
 def test_a_server_that_does_not_answer_has_not_failed_its_audit(monkeypatch):
-    monkeypatch.setattr("wmdp.client.FIRST_CONTACT_SECONDS", 0)
+    monkeypatch.setattr("wmdp.client.connection.FIRST_CONTACT_SECONDS", 0)
     code, printed = wmdp("audit", "--server", f"127.0.0.1:{free_port()}", "--key", KEYS)
     assert code == 2
     assert NO_VERDICT in printed

@@ -3,6 +3,7 @@
 import json
 import math
 import unicodedata
+import warnings
 from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,6 +18,10 @@ from numpy.typing import ArrayLike
 from wmdp_engine.trusted.errors import ProblemError
 
 POLICY_FORMAT = 1
+
+
+class RevokedWarning(UserWarning):
+    """A policy was loaded whose certificate is revoked."""
 
 
 def folded(name: object) -> str:
@@ -43,12 +48,18 @@ class Policy:
         table: ArrayLike,
         certificate_id: str | None = None,
         verdict: str | None = None,
+        revocation: Mapping[str, Any] | None = None,
     ) -> None:
         self.axes = axes
         self.actions = actions
         self.table = np.asarray(table).ravel()
         self.certificate_id = certificate_id
         self.verdict = verdict
+        self.revocation = revocation
+        if revocation is not None and not (
+            isinstance(revocation, Mapping) and {"reason", "revoked_at"} <= revocation.keys()
+        ):
+            raise ProblemError("the policy's `revocation` needs a `reason` and a `revoked_at`")
         if not all(isinstance(axis["name"], str) for axis in axes):
             raise ProblemError("each of the policy's `axes` needs a `name`")
         self._axes = [_Cells(axis) if "edges" in axis else _Values(axis) for axis in axes]
@@ -69,13 +80,25 @@ class Policy:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read the JSON that `GET /v1/certificates/{id}/policy` gives."""
+        """Read the JSON that `GET /v1/certificates/{id}/policy` gives. A revoked one warns."""
         try:
-            return cls.from_dict(json.loads(Path(path).read_bytes()))
+            policy = cls.from_dict(json.loads(Path(path).read_bytes()))
         except OSError as error:
             raise ProblemError(f"cannot read {path}: {error.strerror}; check the path") from None
         except (ValueError, RecursionError) as error:
             raise ProblemError(f"{path} is not a policy in JSON: {error}") from None
+        policy.warn_if_revoked()
+        return policy
+
+    def warn_if_revoked(self) -> None:
+        """The warning points at the line that called this method's caller."""
+        if revocation := self.revocation:
+            warnings.warn(
+                f"do not use this policy: certificate {self.certificate_id} was revoked at "
+                f"{revocation['revoked_at']} ({revocation['reason']!r})",
+                RevokedWarning,
+                stacklevel=3,
+            )
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
@@ -90,6 +113,7 @@ class Policy:
                 document["table"],
                 document.get("certificate_id"),
                 document.get("verdict"),
+                document.get("revocation"),
             )
         except (KeyError, TypeError):
             raise ProblemError(
@@ -97,8 +121,12 @@ class Policy:
             ) from None
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form. `certificate_id` and `verdict` appear if they are known."""
-        origin = {"certificate_id": self.certificate_id, "verdict": self.verdict}
+        """The JSON form. `certificate_id`, `verdict` and `revocation` appear if they are known."""
+        origin = {
+            "certificate_id": self.certificate_id,
+            "verdict": self.verdict,
+            "revocation": self.revocation,
+        }
         return {
             "format": POLICY_FORMAT,
             **{field: value for field, value in origin.items() if value is not None},
