@@ -1,6 +1,6 @@
 """The route for a certificate's report."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from service.api.context import Service
@@ -18,9 +18,10 @@ router = APIRouter()
     response_class=HTMLResponse,
     responses=declared(404, 413),
 )
-async def get_report(id: str, service: Service) -> Response:
+async def get_report(id: str, request: Request, service: Service) -> Response:
     """One self-contained HTML page, to read, save or print."""
     certificate = await service.read(certificates.get, id)
     files = await service.read(certificates.files, id, report.FILES)
     known = await service.read(history.of, certificate)
-    return page(await service.in_child(report.report, certificate, files, known))
+    caller = request.scope["caller"].name
+    return page(await service.in_child(report.report, certificate, files, known, caller))

@@ -49,9 +49,16 @@ class Plot:
     """A data URL. As an image, an SVG can run nothing, whatever text it holds."""
 
 
-def policy_plots(table: DecisionTable, through: int, can_end: bool = False) -> list[Plot]:
-    """One for each action variable. A horizon's is by step, and also at one step if a plane."""
-    policy, plots = table.policy, []
+def policy_plots(table: DecisionTable, through: int, ended: Array | None = None) -> list[Plot]:
+    """One for each action variable. A horizon's is by step, and also at one step if a plane.
+
+    The cells in which the run has `ended` take no action, and are left blank.
+    """
+    policy, plots = table.policy, list[Plot]()
+    ended = np.zeros(policy.table.size, bool) if ended is None else ended
+    if ended.all():
+        return plots
+    through = int(ended.argmin()) if ended[through] else through
     still, moving = view(policy, through, dimensions(policy)), over_time(policy, through)
     cuts = [still] if moving is None else [moving, *[still] * (len(still.scales) > 1)]
     for name in policy.actions[0]:
@@ -61,12 +68,10 @@ def policy_plots(table: DecisionTable, through: int, can_end: bool = False) -> l
         levels = np.array([places[action[name]] for action in policy.actions])
         for cut in cuts:
             heights = levels[policy.table[cut.cells]]
-            # Only where a run has ended is a value exact, and there the action means nothing.
-            ended = table.lower[cut.cells] == table.upper[cut.cells]
-            blank = can_end and ended.any() and not ended.all()
+            blank = ended[cut.cells]
             title = "Policy" if name == "action" else f"Policy: {name}"
-            plot = _drawn(title, cut, np.where(ended & blank, np.nan, heights), scale)
-            plot.caption += " Blank where the run is decided." * bool(blank)
+            plot = _drawn(title, cut, np.where(blank, np.nan, heights), scale)
+            plot.caption += " Blank where the run is over." * bool(blank.any())
             plots.append(plot)
     return plots
 
@@ -122,7 +127,7 @@ def sample_size_plot(advice: SampleSize, loss_bound: float) -> Plot:
     with _drawing(plot) as axes:
         axes.plot(samples, bounds, ".-", color=_INK, label="expected")
         axes.plot(max(advice.current, 1), loss_bound, "D", color="black", label="now")
-        axes.axhline(advice.target_loss, color=_ACCENT, linestyle="--", lw=1, label="target")
+        axes.axhline(advice.target_loss, color=_ACCENT, linestyle="--", lw=1, label="aim")
         if advice.floor > 0.01 * advice.target_loss:
             axes.axhline(advice.floor, color=_GREY, linestyle=":", label="floor")
         if advice.recommended:
@@ -203,16 +208,21 @@ def _band(cut: View, table: DecisionTable, quantity: str) -> Plot:
     lower = np.minimum.reduceat(_bounded(table, table.lower, cut), firsts)
     upper = np.maximum.reduceat(_bounded(table, table.upper, cut), firsts)
     estimate = _bounded(table, table.estimate, cut)[firsts]
-    caption = "The band holds both the true optimum and this policy's true value."
-    plot = Plot(quantity.capitalize(), f"{caption} {_caption(cut, firsts.size)}")
+    wide = bool((upper > lower).any())
+    caption = "The band holds this policy's true value, and the best policy's too." * wide
+    plot = Plot(quantity.capitalize(), f"{caption} {_caption(cut, firsts.size)}".strip())
     with _drawing(plot) as axes:
         if _marked(scale):
             width = 0.7 * np.diff(edges).min()
-            axes.bar(scale.centres, upper - lower, width, lower, color=_BAND, label="band")
+            axes.bar(
+                scale.centres, upper - lower, width, lower, color=_BAND, label="guaranteed band"
+            )
             axes.plot(scale.centres, estimate, "o", color=_INK, markersize=4, label="estimate")
         else:
             ends = lower.repeat(2), upper.repeat(2)
-            axes.fill_between(edges.repeat(2)[1:-1], *ends, color=_BAND, lw=0, label="band")
+            axes.fill_between(
+                edges.repeat(2)[1:-1], *ends, color=_BAND, lw=0, label="guaranteed band"
+            )
             axes.stairs(estimate, edges, baseline=None, color=_INK, lw=1.5, label="estimate")
         axes.use_sticky_edges = False
         low, high = float(np.fmin.reduce(lower)), float(np.fmax.reduce(upper))
@@ -220,7 +230,8 @@ def _band(cut: View, table: DecisionTable, quantity: str) -> Plot:
             margin = 0.05 * abs(high) or 1.0
             axes.set_ylim(low - margin, high + margin)
         _mark_axis(axes.xaxis, scale)
-        _legend(axes)
+        if wide:
+            _legend(axes)
     return plot
 
 
