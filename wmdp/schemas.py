@@ -20,6 +20,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 UNENDED: tuple[Status, ...] = ("queued", "running")
 
 MAX_BATCH_SIZE = 10_000
+MAX_BATCH_FAULTS = 50
 
 
 def variant_prefix(position: int, patch: Any) -> str:
@@ -88,11 +89,15 @@ class Job(Answer):
 class JobPage(Answer):
     items: list[Job]
     next_cursor: str | None
+    previous_cursor: str | None = None
+    """Leads back to the newer ones. Null on the first page."""
 
 
 class CertificatePage(Answer):
     items: list[Certificate]
     next_cursor: str | None
+    previous_cursor: str | None = None
+    """Leads back to the newer ones. Null on the first page."""
 
 
 class Tries(Answer):

@@ -1,9 +1,11 @@
 """Routes for batches."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
 
+import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
@@ -16,12 +18,14 @@ from service.api.examples import BATCHES
 from service.api.results import Row, results_csv, rows_of
 from service.api.specification import json_body
 from service.api.submission import IdempotencyKey, checked, ticket
-from service.jobs.intake import read_batch
+from service.jobs.intake import CheckedBatch, read_batch
+from service.jobs.queue import _dangling
 from service.settings import MB
-from service.store import batches
+from service.store import batches, payloads
 from wmdp.schemas import MAX_BATCH_SIZE, Batch
 from wmdp_engine.trusted.documents.parts import Strict
 from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.errors import ProblemError
 
 router = APIRouter(prefix="/v1/batches", tags=["batches"])
 
@@ -43,6 +47,19 @@ class BatchBody(RootModel[BatchRequest | VariantsRequest]):
     pass
 
 
+def _accepted(connection: sa.Connection, batch: CheckedBatch) -> list[payloads.Request]:
+    """Unless any has a fault, or names a data set or a certificate that is not here."""
+    requests, absent = list(batch.requests.values()), defaultdict(list)
+    for request, fault in _dangling(connection, requests):
+        absent[request.prefix].append(fault)
+    for position, request in batch.requests.items():
+        if faults := absent.get(request.prefix):
+            batch.faults[position] = ProblemError(request.prefix + "; ".join(faults[:5]))
+    if batch.faults:
+        raise batch.refusal()
+    return requests
+
+
 @router.post(
     "",
     status_code=201,
@@ -57,9 +74,12 @@ async def submit_batch(
     key: IdempotencyKey = None,
     wait: Wait = 0,
 ) -> Batch:
-    """A job for each problem or variant. All are accepted, or none. Needs the scope `submit`."""
+    """A job for each problem or variant. Needs the scope `submit`.
+
+    All are accepted, or none. A refusal's `detail` has a line for each faulty one, up to 50.
+    """
     read = partial(read_batch, max_bytes=service.settings.max_request_mb * MB)
-    accepted = await checked(request, service, read)
+    accepted = await service.read(_accepted, await checked(request, service, read))
     id = await run_in_threadpool(
         lambda: service.queue.submit_batch(accepted, by, ticket(key, by, "batch", accepted))
     )

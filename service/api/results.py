@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from service.store import certificates, jobs
 from wmdp.schemas import Job
-from wmdp_engine.explain.recommendation import recommended
+from wmdp_engine.explain.recommendation import is_optimal, recommended
 from wmdp_engine.formats.export import csv_text
 from wmdp_engine.trusted.documents.archive import COLUMNS, from_npy
 from wmdp_engine.trusted.documents.certificate import Certificate, Replay
@@ -56,6 +56,7 @@ _COLUMNS = {
     "backtest_saving": "backtest_saving",
     "backtest_measures": "job.certificate.backtest.measures",
     "remedies": "remedies",
+    "optimal": "optimal",
     "recommendation": "recommendation",
     "recommendation_text": "recommendation_text",
 }
@@ -69,12 +70,21 @@ class Row:
     samples: int | None = None
     doubts: str | None = None
     remedies: str | None = None
-    start: Any = None
-    action: Any = None
+    first_state: Mapping[str, Any] | None = None
+    first_action: Mapping[str, Any] | None = None
     loss_share: float | None = None
     backtest_saving: float | None = None
+    optimal: str | None = None
     recommendation: str | None = None
     recommendation_text: str | None = None
+
+    @property
+    def start(self) -> Any:
+        return self.first_state and _plain(self.first_state)
+
+    @property
+    def action(self) -> Any:
+        return self.first_action and _plain(self.first_action)
 
 
 def rows_of(connection: sa.Connection, job_ids: Sequence[str]) -> list[Row]:
@@ -91,6 +101,7 @@ def _row(connection: sa.Connection, job: Job) -> Row:
     row, certificate = Row(job), job.certificate
     if certificate is None:
         return row
+    row.optimal = json.dumps(is_optimal(certificate))
     if revocation := certificate.revocation:
         row.recommendation = "revoked"
         row.recommendation_text = f"Do not use this policy. It is revoked: {revocation.reason}"
@@ -105,7 +116,7 @@ def _row(connection: sa.Connection, job: Job) -> Row:
     if problem.get("start"):
         state = problem["start"][0]
         policy = Policy.from_dict(json.loads(certificates.policy(connection, certificate.id)))
-        row.start, row.action = _plain(state), _plain(policy.act(state, clip=True))
+        row.first_state, row.first_action = state, policy.act(state, clip=True)
     if certificate.value.estimate:
         row.loss_share = certificate.loss_bound / abs(certificate.value.estimate)
     if certificate.backtest:

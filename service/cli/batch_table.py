@@ -14,6 +14,7 @@ from service.cli.display import print_facts, print_table
 from service.cli.files import write_file
 from service.cli.mending import MOST_ROUNDS, changes
 from service.web.numbers import about, at_least
+from service.web.summaries import spelled
 from wmdp.client import Client
 from wmdp.joint_confidence import explained
 from wmdp_engine.formats.export import safe_cell
@@ -25,10 +26,12 @@ Row = dict[str, str]
 # What a manager reads comes first in a workbook.
 _LEADING = [
     "name",
-    "verdict",
+    "recommendation",
     "start",
     "action",
     "loss_share",
+    "recommendation_text",
+    "verdict",
     "improvement",
     "improvement_lower",
     "improvement_upper",
@@ -39,6 +42,7 @@ _LEADING = [
     "error",
 ]
 _SHARES = {"loss_share", "backtest_saving", "relative_loss_bound"}
+_WIDEST = {"name": 40, "recommendation": 16, "recommendation_text": 60}
 _LABEL = "label: "
 _TEXT = {"job_id", "name", "series", "certificate_id", "error"}
 
@@ -144,7 +148,7 @@ class Results:
         for cell, name in zip(sheet[1], header, strict=True):
             cell.font = Font(bold=True)
             longest = max(len(row.get(name, "")) for row in rows)
-            width = max(len(name), min(longest, 40 if name == "name" else 12))
+            width = max(len(name), min(longest, _WIDEST.get(name, 12)))
             sheet.column_dimensions[cell.column_letter].width = width + 3
         sheet.title, sheet.freeze_panes, sheet.auto_filter.ref = "results", "B2", sheet.dimensions
         book.save(output := io.BytesIO())
@@ -178,10 +182,12 @@ def _in_short(row: Row) -> Iterator[tuple[str, str]]:
         cell = row.get(column, "")
         return cell if (number := _number(cell)) is None else spell(number)
 
+    yield "recommendation", spelled(row.get("recommendation") or row["status"])
     yield "name", _typed("name", row["name"]) or row["job_id"]
-    yield "verdict", row["verdict"] or row["status"]
+    yield "verdict", row["verdict"]
     yield "start", shown("start", about)
     yield "action", shown("action", about)
-    yield "loss at most", shown("loss_share", lambda share: f"{math.ceil(1000 * share) / 10:,.1f}%")
+    loss = shown("loss_share", lambda share: f"{math.ceil(1000 * share) / 10:,.1f}%")
+    yield "loss at most", "optimal" if row.get("optimal") == "true" else loss
     yield "saves at least", shown("improvement_lower", partial(at_least, digits=4))
     yield "backtest saves", shown("backtest_saving", lambda share: f"{share:.1%}")

@@ -67,6 +67,7 @@ def submit(
 
     With --wait, --mend or -o it shows the results, and exits with 1 unless all are certified.
     """
+    from service.cli import batch_faults
     from service.cli.products import Choice, products_of
 
     varied = each_column or each_value is not None
@@ -86,7 +87,9 @@ def submit(
             batch = _submit_products(client, paths[0], products, joint_confidence)
             whole = batch.size == len(products.names)
         else:
-            batch = client.submit_batch(paths, changes=_confidence(joint_confidence, len(paths)))
+            changes = _confidence(joint_confidence, len(paths))
+            with batch_faults.of_files(client, paths, changes):
+                batch = client.submit_batch(paths, changes=changes)
             whole = True
         print(batch.id, flush=True)
         if not (wait or mend or output):
@@ -152,6 +155,7 @@ def _submit_products(
     client: "Client", path: Path, products: "Products", joint: float | None
 ) -> "Batch":
     """A till always holds products that were sold once or twice, and they stop no others."""
+    from service.cli import batch_faults
     from wmdp_engine.formats.text import listed, quoted
 
     def unfit(position: int, fault: ProblemError) -> None:
@@ -160,7 +164,9 @@ def _submit_products(
     if products.passed_over:
         typer.echo(f"not taken for products: {listed(products.passed_over)}", err=True)
     raised = _confidence(joint, len(products.names))
-    return client.submit_variants(path, [each | raised for each in products.variants], unfit=unfit)
+    variants = [each | raised for each in products.variants]
+    with batch_faults.of_variants(client, path, variants):
+        return client.submit_variants(path, variants, unfit=unfit)
 
 
 def _confidence(joint: float | None, count: int) -> dict[str, float]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli import options
+from service.cli import options, search_options
 from service.cli.options import LOCAL_SERVER, AsJson, Server, connect
 
 
@@ -22,10 +22,13 @@ def list_certificates(
     limit: options.Limit = 20,
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
+    search: search_options.Search = None,
+    recommendation: search_options.Recommendation = None,
+    revoked: search_options.Revoked = None,
 ) -> None:
     """List certificates."""
     from service.cli.display import print_json, print_table
-    from service.web.numbers import at_most
+    from service.web.summaries import advice, loss, spelled
 
     with connect(server) as client:
         found = client.certificates(
@@ -36,6 +39,9 @@ def list_certificates(
             submitted_by=submitted_by,
             since=since,
             until=until,
+            search=search,
+            recommendation=recommendation,
+            revoked=revoked,
         )
         certificates = list(islice(found, limit))
     if as_json:
@@ -43,11 +49,12 @@ def list_certificates(
     rows = (
         (
             certificate.id,
+            spelled(advice(certificate)),
             certificate.issued_at[:19],
             "revoked" if certificate.revocation else certificate.verdict,
-            at_most(certificate.loss_bound),
+            loss(certificate),
             certificate.name,
         )
         for certificate in certificates
     )
-    print_table(("id", "issued (UTC)", "verdict", "loss bound", "name"), rows)
+    print_table(("id", "recommendation", "issued (UTC)", "verdict", "loss bound", "name"), rows)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from service.cli import options
+from service.cli import options, search_options
 from service.cli.certify import ProblemFile
 from service.cli.options import LOCAL_SERVER, AsJson, Id, Server, connect
 
@@ -37,9 +37,13 @@ def list_jobs(
     limit: options.Limit = 20,
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
+    search: search_options.Search = None,
+    recommendation: search_options.Recommendation = None,
+    revoked: search_options.Revoked = None,
 ) -> None:
     """List jobs."""
     from service.cli.display import print_json, print_table
+    from service.web.summaries import advice, loss, spelled
 
     with connect(server) as client:
         found = client.jobs(
@@ -51,12 +55,25 @@ def list_jobs(
             submitted_by=submitted_by,
             since=since,
             until=until,
+            search=search,
+            recommendation=recommendation,
+            revoked=revoked,
         )
         jobs = list(islice(found, limit))
     if as_json:
         return print_json(jobs)
-    rows = ((job.id, job.submitted_at[:19], job.status, job.name) for job in jobs)
-    print_table(("id", "submitted (UTC)", "status", "name"), rows)
+    rows = (
+        (
+            job.id,
+            job.certificate and spelled(advice(job.certificate)),
+            job.submitted_at[:19],
+            job.status,
+            job.certificate and loss(job.certificate),
+            job.name,
+        )
+        for job in jobs
+    )
+    print_table(("id", "recommendation", "submitted (UTC)", "status", "loss bound", "name"), rows)
 
 
 @app.command()

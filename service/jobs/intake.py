@@ -4,18 +4,22 @@ The parent imports this module to name its functions, so they import the engine 
 """
 
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from service.documents import read_json
 from service.settings import MB
 from service.store.payloads import Request
-from wmdp.schemas import MAX_BATCH_SIZE, variant_prefix
+from wmdp.schemas import MAX_BATCH_FAULTS, MAX_BATCH_SIZE, variant_prefix
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.patches import merged
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+
+# What its errors start with, and what gives its problem.
+Member = tuple[str, Callable[[], Any]]
 
 _VARIED = {"problem", "variants"}
 _FORMS = 'send {"problems": […]}, or {"problem": …, "variants": […]}'
@@ -38,43 +42,73 @@ def read_job(body: bytes) -> Request:
     return _request(read_json(body))
 
 
-def read_batch(body: bytes, max_bytes: int) -> list[Request]:
+@dataclass
+class CheckedBatch:
+    requests: dict[int, Request] = field(default_factory=dict)
+    """By position, those with no fault of their own."""
+    faults: dict[int, ProblemError] = field(default_factory=dict)
+    unread: int = 0
+    """How many were left unchecked, once there were faults enough to name."""
+
+    def refusal(self) -> ProblemError:
+        """A line for each fault, in order."""
+        faults = [self.faults[position] for position in sorted(self.faults)]
+        lines = [fault.detail for fault in faults[:MAX_BATCH_FAULTS]]
+        ending = [f"and {more:,} more"] if (more := len(faults) - len(lines)) else []
+        if self.unread:
+            ending.append(f"the last {self.unread:,} were not checked, so there may be more faults")
+        return type(faults[0])("\n".join([*lines, "; ".join(ending)] if ending else lines))
+
+
+def read_batch(body: bytes, max_bytes: int) -> CheckedBatch:
     """`max_bytes` limits what a problem and its variants come to, written out."""
     document = read_json(body)
     varied = isinstance(document, dict) and not document.keys().isdisjoint(_VARIED)
-    requests = []
-    for prefix, problem in _variants(document, max_bytes) if varied else _problems(document):
+    try:
+        return check_members(_variants(document, max_bytes) if varied else _problems(document))
+    except RecursionError:
+        raise ProblemError("body: it is nested too deeply; no request needs 10 levels") from None
+
+
+def check_members(members: Sequence[Member]) -> CheckedBatch:
+    batch = CheckedBatch()
+    for position, (prefix, problem) in enumerate(members):
+        if len(batch.faults) == MAX_BATCH_FAULTS:
+            batch.unread = len(members) - position
+            break
         try:
-            requests.append(replace(_request(problem), prefix=prefix))
+            batch.requests[position] = replace(_request(problem()), prefix=prefix)
         except ProblemError as error:
-            raise type(error)(prefix + error.detail) from None
-    return requests
+            batch.faults[position] = type(error)(prefix + error.detail)
+    return batch
 
 
-def _problems(document: Any) -> Iterator[tuple[str, Any]]:
-    for position, problem in enumerate(_members(document, "problems", {"problems"})):
-        yield f"problems[{position}]: ", problem
+def _problems(document: Any) -> list[Member]:
+    problems = _members(document, "problems", {"problems"})
+    return [(f"problems[{n}]: ", partial(problems.__getitem__, n)) for n in range(len(problems))]
 
 
-def _variants(document: dict[str, Any], max_bytes: int) -> Iterator[tuple[str, Any]]:
+def _variants(document: dict[str, Any], max_bytes: int) -> list[Member]:
     variants, problem = _members(document, "variants", _VARIED), document.get("problem")
     if not isinstance(problem, dict):
         raise ProblemError(f"problem: give the object that the variants change; {_FORMS}")
-    try:
-        size = _size(problem) * len(variants) + _size(variants)
-        if size > max_bytes:
-            raise TooLargeError(
-                f"variants: {len(variants):,} copies of this problem come to {size / MB:,.1f} MB, "
-                f"and a batch takes {max_bytes / MB:g} MB; upload its tables with "
-                "POST /v1/datasets, or split the batch"
-            )
-        for position, patch in enumerate(variants):
-            prefix = variant_prefix(position, patch)
-            if not isinstance(patch, dict):
-                raise ProblemError(f"{prefix}give an object, with the fields that it changes")
-            yield prefix, merged(problem, patch)
-    except RecursionError:
-        raise ProblemError("body: it is nested too deeply; no request needs 10 levels") from None
+    size = _size(problem) * len(variants) + _size(variants)
+    if size > max_bytes:
+        raise TooLargeError(
+            f"variants: {len(variants):,} copies of this problem come to {size / MB:,.1f} MB, "
+            f"and a batch takes {max_bytes / MB:g} MB; upload its tables with "
+            "POST /v1/datasets, or split the batch"
+        )
+    return [
+        (variant_prefix(position, patch), partial(_varied, problem, patch))
+        for position, patch in enumerate(variants)
+    ]
+
+
+def _varied(problem: dict[str, Any], patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        raise ProblemError("give an object, with the fields that it changes")
+    return merged(problem, patch)
 
 
 def _members(document: Any, field: str, fields: set[str]) -> list[Any]:

@@ -7,9 +7,11 @@ import sqlalchemy as sa
 
 from service.store import blobs, log
 from service.store.database import NotFoundError
-from service.store.listing import CertificateQuery, fetch_page, rank_of, tag_rows
-from service.store.tables import certificate_tags, certificates
+from service.store.listing import CertificateQuery, fetch_page, filtered, rank_of, tag_rows
+from service.store.tables import certificate_tags, certificates, job_tags, jobs
+from service.store.tags import recommendation_tag, tags_of
 from wmdp.schemas import CertificatePage
+from wmdp_engine.explain.recommendation import recommended
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 
@@ -32,8 +34,11 @@ def add(
         "files": file_digests,
     }
     connection.execute(certificates.insert(), row)
-    if tags := tag_rows(rank, certificate.labels, (use.dataset for use in certificate.data)):
-        connection.execute(certificate_tags.insert(), tags)
+    advice = recommendation_tag(recommended(certificate).action)
+    tags = tags_of(certificate.name, certificate.labels, (use.dataset for use in certificate.data))
+    connection.execute(certificate_tags.insert(), tag_rows(rank, [*tags, advice]))
+    its_job = sa.select(sa.literal(advice), jobs.c.rank).where(jobs.c.id == job_id)
+    connection.execute(job_tags.insert().from_select(["tag", "rank"], its_job))
 
 
 def get(connection: sa.Connection, id: str) -> Certificate:
@@ -71,14 +76,20 @@ def policy(connection: sa.Connection, id: str) -> bytes:
     return blobs.get(connection, file_digests(connection, id)["policy.json"])
 
 
-def page(connection: sa.Connection, query: CertificateQuery) -> CertificatePage:
-    selected = sa.select(certificates.c.rank, certificates.c.document)
-    rows, cursor = fetch_page(
-        connection, selected, certificates, certificate_tags, query, verdict=query.verdict
+def page(
+    connection: sa.Connection, query: CertificateQuery, label_word: str | None = None
+) -> CertificatePage:
+    ranks = sa.select(certificates.c.rank)
+    fitting = filtered(
+        connection, ranks, certificates, certificate_tags, query, label_word, verdict=query.verdict
     )
-    return CertificatePage(
-        items=current(connection, (row.document for row in rows)), next_cursor=cursor
+    rows, older, newer = fetch_page(connection, *fitting, query)
+    # Apart, so that a filter which must sort its rows does not read all their documents.
+    shown = sa.select(certificates.c.document).where(
+        certificates.c.rank.in_([row.rank for row in rows])
     )
+    items = current(connection, connection.scalars(shown.order_by(certificates.c.rank.desc())))
+    return CertificatePage(items=items, next_cursor=older, previous_cursor=newer)
 
 
 def current(connection: sa.Connection, documents: Iterable[str]) -> list[Certificate]:

@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from service.store import blobs, certificates
 from service.store.clock import timestamp
 from service.store.database import NotFoundError
-from service.store.listing import JobQuery, dataset_tag, fetch_page, rank_of, tag_rows
+from service.store.listing import JobQuery, Rank, fetch_page, filtered, rank_of, tag_rows
 from service.store.payloads import Request
 from service.store.tables import certificates as certificate_rows
 from service.store.tables import job_tags, jobs
+from service.store.tags import dataset_tag, tags_of
 from wmdp.schemas import STATUSES, UNENDED, Job, JobPage, Progress, Status, Tries
 
 _WITH_CERTIFICATE = sa.select(jobs, certificate_rows.c.document).outerjoin(certificate_rows)
@@ -34,7 +35,8 @@ def add(
     for position, (id, request) in enumerate(requests.items()):
         rank, digest = rank_of(now, id, position), blobs.digest_of(request.document)
         documents[digest] = request.document
-        tags += tag_rows(rank, request.labels, [*request.datasets, *request.inline_data])
+        data = [*request.datasets, *request.inline_data]
+        tags += tag_rows(rank, tags_of(request.name, request.labels, data))
         rows.append(
             {
                 "id": id,
@@ -90,10 +92,28 @@ def problem(connection: sa.Connection, id: str) -> bytes:
     return blobs.get(connection, _row(connection, id).problem_blob)
 
 
-def page(connection: sa.Connection, query: JobQuery) -> JobPage:
+def fitting(
+    connection: sa.Connection, rows: sa.Select[Any], query: JobQuery, label_word: str | None
+) -> tuple[sa.Select[Any], Rank]:
     equal = {"status": query.status, "batch_id": query.batch}
-    rows, cursor = fetch_page(connection, _WITH_CERTIFICATE, jobs, job_tags, query, **equal)
-    return JobPage(items=_shown(connection, rows), next_cursor=cursor)
+    return filtered(connection, rows, jobs, job_tags, query, label_word, **equal)
+
+
+def page(
+    connection: sa.Connection,
+    query: JobQuery,
+    label_word: str | None = None,
+    in_batches: bool = True,
+) -> JobPage:
+    keys = sa.select(jobs.c.id, jobs.c.rank)
+    keys = keys if in_batches else keys.where(jobs.c.batch_id.is_(None))
+    rows, older, newer = fetch_page(
+        connection, *fitting(connection, keys, query, label_word), query
+    )
+    # A job may have moved on since it was picked.
+    picked = several(connection, [row.id for row in rows])[::-1]
+    items = [job for job in picked if query.status in (None, job.status)]
+    return JobPage(items=items, next_cursor=older, previous_cursor=newer)
 
 
 def several(connection: sa.Connection, ids: Sequence[str]) -> list[Job]:

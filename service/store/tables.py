@@ -90,7 +90,7 @@ certificates = sa.Table(
 
 
 def _tags(name: str, owner: sa.Table) -> sa.Table:
-    """The labels and data sets of each row of `owner`, for searching."""
+    """What each row of `owner` is found by: see `service.store.tags`."""
     return sa.Table(
         name,
         metadata,

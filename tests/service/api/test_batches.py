@@ -53,6 +53,40 @@ def test_one_bad_problem_refuses_the_whole_batch(server, fault):
     assert list(server.pages("/v1/jobs", series=series)) == []
 
 
+FAULTS = {
+    "looks": {"looks": 0},
+    "policy.certificate: there is no": {"policy": {"certificate": "absent"}},
+    "start[0]": {"start": [{"state": "unheard of"}]},
+    "baseline.table.dataset: there is no": {"baseline": {"table": {"dataset": "absent"}}},
+    "policy.table.file": {"policy": {"table": {"file": "policy.csv"}}},
+}
+
+
+@pytest.mark.parametrize("form", ["problems", "variants"])
+def test_a_refusal_names_the_faults_of_every_stage_in_order(server, form):
+    patches = [patch for fault in FAULTS.values() for patch in ({}, fault)]
+    body = {"problem": MACHINE, "variants": patches}
+    if form == "problems":
+        body = {"problems": [MACHINE | patch for patch in patches]}
+    lines = refusal(server.post("/v1/batches", json=body), 422).splitlines()
+    for number, (line, cause) in enumerate(zip(lines, FAULTS, strict=True)):
+        assert line.startswith(f"{form}[{2 * number + 1}]: {cause}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "count", "ending"),
+    [
+        ({"looks": 0}, 50, None),
+        ({"looks": 0}, 10_000, "the last 9,950 were not checked, so there may be more faults"),
+        ({"policy": {"certificate": "absent"}}, 57, "and 7 more"),
+    ],
+)
+def test_a_refusal_names_50_faults_and_says_what_is_left(server, fault, count, ending):
+    lines = refusal(vary(server, MACHINE, [fault] * count), 422).splitlines()
+    assert [line.split(":")[0] for line in lines[:50]] == [f"variants[{n}]" for n in range(50)]
+    assert lines[50:] == ([ending] if ending else [])
+
+
 @pytest.mark.parametrize("body", [[], {}, {"problems": []}, {"problems": [MACHINE], "name": "x"}])
 def test_a_batch_is_a_list_of_problems(server, body):
     assert "problems" in refusal(server.post("/v1/batches", json=body), 422)
@@ -154,7 +188,8 @@ def test_results_end_with_the_recommendation_which_a_revocation_withdraws(server
     kept, revoked, failed = results(server, batch)
     assert list(kept)[-2:] == ["recommendation", "recommendation_text"]
     assert [row["recommendation"] for row in (kept, revoked, failed)] == ["use", "revoked", ""]
-    assert "Use this policy" in kept["recommendation_text"]
+    signed = server.read(f"/v1/certificates/{kept['certificate_id']}")["recommendation"]
+    assert (kept["recommendation_text"], kept["optimal"]) == (signed["text"], "true")
     assert revoked["recommendation_text"].endswith("It is revoked: A faulty meter.")
 
 

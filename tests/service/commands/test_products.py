@@ -95,11 +95,13 @@ def test_products_are_picked_and_hold_together(remote, wide):
 def test_a_workbook_keeps_names_as_text_and_figures_as_numbers(remote, wide):
     write_problem({}, labels={"shop": "012"})
     shown = remote("batches submit p.json --each-column -o out.xlsx").words
-    assert "=1+1 certified" in shown
+    assert " recommendation name verdict " in shown
+    assert "use =1+1 certified" in shown
     assert "at most 0.3 of 6 to be wrong" in shown
     header, *rows = openpyxl.load_workbook("out.xlsx").active.iter_rows()
     assert [(row[0].value, row[0].data_type) for row in rows] == [(name, "s") for name in AWKWARD]
     assert (header[1].value, rows[0][1].value) == ("label: shop", "012")
+    assert (header[2].value, rows[0][2].value) == ("recommendation", "use")
     value = [cell.value for cell in header].index("value_estimate")
     assert [row[value].value for row in rows] == pytest.approx(list(range(10, 16)))
 
@@ -178,3 +180,11 @@ def test_a_product_with_too_few_rows_is_named_and_stops_no_other(remote):
     assert means(saved()) == {"bun": 5}
     alone = remote("batches submit p.json --each-value item --only ant", exits=2)
     assert alone.err.startswith("error: p.json: backtest.last")
+
+
+def test_every_faulty_product_is_named_though_the_first_is_one(remote):
+    names = ["a" * 201, "bun", "c" * 201]
+    write_table("sales.csv", [["item", "demand"], *[[name, 5] for name in names] * 9])
+    write_problem({})
+    lines = remote("batches submit p.json --each-value item", exits=2).err.splitlines()
+    assert [line.split("variants")[1][:3] for line in lines] == ["[0]", "[2]"]

@@ -163,9 +163,12 @@ def test_the_front_page_filters_and_pages(server, page, assert_fits):
     assert_fits()
     page.get_by_role("link", name="Older certificates").click()
     expect(page.locator("tbody tr")).to_have_count(2)
-    page.get_by_label("Label").fill("no equals sign")
+    page.get_by_role("link", name="Newer certificates").click()
+    expect(page.locator("tbody tr")).to_have_count(20)
+    assert "cursor" not in page.url
+    page.get_by_label("Status of the job").select_option("failed")
     page.get_by_role("button", name="Apply").click()
-    expect(page.get_by_role("alert")).to_contain_text("label")
+    expect(page.locator("#lists").get_by_role("alert")).to_contain_text("keep one")
 
 
 def test_html_stays_text_on_every_page(server, page, assert_fits):
