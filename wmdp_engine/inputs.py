@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wmdp_engine.formats.policy_tables import label_need, read_policy_table
 from wmdp_engine.formats.selection import Ended, Need, Selection, available, select
 from wmdp_engine.formats.sources import Sources
 from wmdp_engine.packing import to_json
@@ -64,17 +65,16 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
     model, inputs = problem.model, Inputs()
     for path, data in problem.data().items():
         place = ".".join(path)
-        if isinstance(model, Finite):
+        if place in (POLICY_TABLE, BASELINE_TABLE):
+            found = read_policy_table(problem, inputs.tables, data, sources, place)
+            if not isinstance(model, Finite):
+                _complete_actions(model, found)
+        elif isinstance(model, Finite):
             found = _finite_table(problem, model, data, sources, place)
-        elif place in (POLICY_TABLE, BASELINE_TABLE):
-            found = _listed(model, data, _steps(problem), sources, place)
         elif isinstance(model, Dynamics):
             found = _noise_or_log(problem, model, data, sources)
         else:
-            ended = _ended(problem, [state.name for state in model.state])
-            found = _listed(
-                model, data, _logged(problem, model), sources, place, ended, problem.backtest
-            )
+            found = _log(problem, model, data, sources)
         if found.repeats is not None and found.repeats.sum(dtype=float) > MAX_SAMPLES:
             raise ProblemError(f"{place}: `repeats` add up to over {MAX_SAMPLES:,}; use fewer")
         inputs.selections[place], inputs.tables[place] = (
@@ -86,13 +86,6 @@ def read_inputs(problem: Problem, sources: Sources) -> Inputs:
             document = sources.policy(supplied.certificate).to_dict()
             inputs.tables[place] = Samples({"json": np.frombuffer(to_json(document), np.uint8)})
     return inputs
-
-
-def _steps(problem: Problem) -> list[Need]:
-    """A policy's table may say at which step each row holds."""
-    if not (steps := problem.criterion.steps):
-        return []
-    return [Need(STEP, Variable(name=STEP, min=0, max=steps - 1, integer=True), optional=True)]
 
 
 def _logged(problem: Problem, model: Transitions) -> list[Need]:
@@ -140,16 +133,8 @@ def _state(state: StateVariable, prefix: str = "") -> Need:
 def _finite_table(
     problem: Problem, model: Finite, data: Data, sources: Sources, place: str
 ) -> Selection:
-    def label(name: str, listed: Sequence[int | float | str] | None) -> Need:
-        one_sort = listed and len({isinstance(each, str) for each in listed}) == 1
-        return Need(
-            name, Variable(name=name, values=list(listed or ())) if one_sort else None, True
-        )
-
-    needs = [label("state", model.states), label("action", model.actions)]
-    if place in (POLICY_TABLE, BASELINE_TABLE):
-        return select(data, needs + _steps(problem), sources, place)
-    needs += [label("next_state", model.states), Need("probability")]
+    needs = [label_need("state", model.states), label_need("action", model.actions)]
+    needs += [label_need("next_state", model.states), Need("probability")]
     if isinstance(problem.criterion.meaning, Probability):
         return select(data, needs, sources, place)
     found = select(
@@ -160,40 +145,29 @@ def _finite_table(
     return found
 
 
-def _listed(
-    model: Model,
-    data: Data,
-    others: Sequence[Need],
-    sources: Sources,
-    place: str,
-    log: Ended | None = None,
-    backtest: Backtest | None = None,
-) -> Selection:
-    """Columns of states and of actions and, in a log, of next states.
-
-    A plant with no input needs none for its one action.
-    """
-    spaced = [action for action in model.action if action.points]
+def _log(problem: Problem, model: Transitions, data: Data, sources: Sources) -> Selection:
+    """Columns of states, of actions and of next states."""
     needs = [
-        *(_state(state) if log else Need(state.name, state) for state in model.state),
-        *(Need(v.name, None if v in spaced else v, optional=v == NO_ACTION) for v in model.action),
-        *others,
+        *map(_state, model.state),
+        *(Need(v.name, None if v.points else v, optional=v == NO_ACTION) for v in model.action),
+        *_logged(problem, model),
     ]
     if len({need.name for need in needs}) < len(needs):
         raise ProblemError(
-            f"{place}: the cost column has a variable's name; use it as an expression"
+            f"{DATA}: the cost column has a variable's name; use it as an expression"
         )
-    successors = [state.name for state in model.state] if log else []
-    if log:
-        found = _series(model, data, needs, sources, successors, log, backtest)
-    else:
-        found = select(data, needs, sources, place, model.constants)
+    names = [state.name for state in model.state]
+    found = _series(model, data, needs, sources, names, _ended(problem, names), problem.backtest)
+    _complete_actions(model, found)
+    return found
+
+
+def _complete_actions(model: Model, found: Selection) -> None:
+    """A plant with no input needs no column for its one action. Points must be listed ones."""
     if NO_ACTION in model.action:
         for part in filter(None, [found, found.held_out]):
-            part.columns.setdefault(
-                NO_ACTION.name, np.zeros(len(part.columns[model.state[0].name]))
-            )
-    for action in spaced:
+            part.columns.setdefault(NO_ACTION.name, np.zeros(Samples(part.columns).rows))
+    for action in (each for each in model.action if each.points):
         values = found.columns[action.name]
         if (unlisted := ~Axis.of_variable(action).lists(values)).any():
             row = int(unlisted.argmax())
@@ -201,7 +175,6 @@ def _listed(
                 f"{found.place(row)}: '{action.name}' is {values[row]:.10g}, which is not one "
                 f"of its {action.points} points; list it with `values`, or correct the data"
             )
-    return found
 
 
 def _series(

@@ -75,3 +75,10 @@ def _multiples(values: Vector, digit: int, exponent: Vector) -> Vector:
     """The floats that a user gets by typing the nearest multiples of digit × 10^exponent."""
     up, down = 10.0 ** np.maximum(exponent, 0), 10.0 ** np.maximum(-exponent, 0)
     return np.asarray(np.round(values * down / up / digit) * digit * up / down + 0.0)
+
+
+def among(wanted: list[float], edges: list[float]) -> bool:
+    """Whether each is one of the edges, but for a thousandth of a cell."""
+    cuts = np.unique(edges)
+    places = np.interp(wanted, cuts, np.arange(cuts.size))
+    return bool((np.abs(places - np.round(places)) < 1e-3).all())

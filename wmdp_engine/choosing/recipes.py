@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wmdp_engine.choosing.edges import among
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.choosing.noise_sizes import (
     LEAST_BINS,
@@ -28,14 +29,26 @@ from wmdp_engine.trusted.documents.objective import logged_measures
 from wmdp_engine.trusted.documents.parts import StateVariable
 from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import DATA, EARLIER_POLICY, Samples, Tables
+from wmdp_engine.trusted.documents.samples import (
+    DATA,
+    EARLIER_POLICY,
+    POLICY_TABLE,
+    Samples,
+    Tables,
+)
 from wmdp_engine.trusted.expressions import Interval, slope
 from wmdp_engine.trusted.models.dynamics.build import is_log
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import MEAN_COSTS, NEXT_STATES, logged_cost
 from wmdp_engine.trusted.models.logs.grids import log_grids
-from wmdp_engine.trusted.models.pairs import cost_expression, even_edges, next_expressions
+from wmdp_engine.trusted.models.pairs import (
+    cost_expression,
+    even_edges,
+    next_expressions,
+    state_grid,
+)
 from wmdp_engine.trusted.models.plants.plain import on_plain_cells
+from wmdp_engine.trusted.models.ranges import has_ranges, own_grid
 from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
@@ -62,7 +75,7 @@ def choose(problem: Problem, tables: Tables) -> Recipe:
     if isinstance(model, Transitions):
         statements = [NEXT_STATES, MEAN_COSTS] if logged_cost(model) else [NEXT_STATES]
         statements += logged_measures(problem.measures)
-        edges, shares = _log_edges(problem, model, samples.total), _shares(problem, statements)
+        edges, shares = log_edges(problem, model, tables), _shares(problem, statements)
         return Recipe(resolution=RESOLUTION, edges=edges, shares=shares)
     n = recipe_size(model, sampling_of(problem, model, is_log(model, samples)), samples.total)
     edges, bins = _cells_and_bins(model, fixed_edges(model, tables), n)
@@ -228,16 +241,27 @@ def _atoms(model: Dynamics, edges: Edges) -> int:
 
 
 def fixed_edges(model: Dynamics, tables: Tables) -> Edges:
-    """The user's `cells`, or those of an earlier policy, on which it is certified most tightly."""
-    axes = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
-    earlier, edges = {axis["name"]: axis.get("edges") for axis in axes}, {}
+    """The user's `cells`, or those of a supplied policy, on which it is certified most tightly."""
+    supplied, edges = _supplied_edges(model, tables), {}
     for state in model.state:
-        kept = earlier.get(state.name)
+        kept = supplied.get(state.name)
         if state.cells:
             edges[state.name] = even_edges(state, state.cells).tolist()
         elif state.continuous and kept and (kept[0], kept[-1]) == state.span:
+            if kept[-2] == kept[-1]:  # the range's end has a cell to itself
+                kept = [*kept[:-2], *[math.nextafter(kept[-1], -math.inf)] * 2, kept[-1]]
             edges[state.name] = kept
     return edges
+
+
+def _supplied_edges(model: Dynamics | Transitions, tables: Tables) -> Edges:
+    """Those of an earlier policy, or of a table of ranges, as they are exported."""
+    axes = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
+    if table := tables.get(POLICY_TABLE):
+        whole = state_grid(model, {state.name: state.span for state in model.state})
+        if has_ranges(table, whole):
+            axes = [axis.exported() for axis in own_grid(table, whole).axes]
+    return {axis["name"]: axis["edges"] for axis in axes if "edges" in axis}
 
 
 def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
@@ -299,8 +323,9 @@ def _round_count(most: float) -> int:
     return max(1, int(most * (1 + 1e-9)) // step * step)
 
 
-def _log_edges(problem: Problem, model: Transitions, n: int) -> Edges:
-    axes, discrete = dimensions(model), _discrete_pairs(model)
+def log_edges(problem: Problem, model: Transitions, tables: Tables) -> Edges:
+    """The rung that suits the number of rows, among any that have a supplied table's edges."""
+    axes, discrete, n = dimensions(model), _discrete_pairs(model), tables[DATA].total
     # The power balances the grid's part against the data's, and the factor is measured.
     factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(axes, 1)
     side = factor * (n / discrete) ** (1 / (axes + 2))
@@ -310,7 +335,14 @@ def _log_edges(problem: Problem, model: Transitions, n: int) -> Edges:
         cells = math.prod(len(each) - 1 for each in edges.values())
         return math.inf if cells * discrete > MAX_PAIRS else abs(math.log(cells / wanted))
 
-    return min(log_grids(model, problem.criterion), key=misfit)
+    rungs = sorted(log_grids(model, problem.criterion), key=misfit)
+    needed = _supplied_edges(model, tables) if POLICY_TABLE in tables else {}
+    fitting = (
+        rung
+        for rung in rungs
+        if misfit(rung) < math.inf and all(among(own, rung[name]) for name, own in needed.items())
+    )
+    return next(fitting, rungs[0])
 
 
 def _discrete_pairs(model: Dynamics | Transitions) -> float:

@@ -41,11 +41,23 @@ def with_thresholds(
     at_ends = thresholds_of(model, problem.criterion, at_ends=True)
     at_ends |= {state.name: [] for state in model.state if state.outside == "wrap"}
     return {
-        name: on_edges(own, thresholds[name])
+        name: _kept(own, thresholds[name])
         if name in fixed
         else _with_end_cells(moved(own, thresholds[name], thin), at_ends[name])
         for name, own in edges.items()
     }
+
+
+def _kept(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:
+    """An export writes a threshold that the lower cell owns as the next float, and may have cells
+    of a single value, beside which `on_edges` can tell no rounding."""
+    low, *inner, high = edges
+    above = {
+        math.nextafter(t, high): [t, t] for t, closed in thresholds if closed and t not in edges
+    }
+    listed = [low, *(each for edge in inner for each in above.get(edge, [edge])), high]
+    thin = (np.nextafter(edges[:-1], np.inf) >= edges[1:]).any()
+    return listed if thin else on_edges(listed, thresholds)
 
 
 def _with_end_cells(edges: list[float], found: Collection[Threshold]) -> list[float]:

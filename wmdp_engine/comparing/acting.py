@@ -10,11 +10,12 @@ from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import EARLIER_POLICY
+from wmdp_engine.trusted.documents.samples import EARLIER_POLICY, POLICY_TABLE
 from wmdp_engine.trusted.expressions import Expression, evaluate
 from wmdp_engine.trusted.models.by_step import dynamics_at, earlier_policy, tables_by_step
 from wmdp_engine.trusted.models.plants.supplied import deployed
 from wmdp_engine.trusted.models.priced import Case
+from wmdp_engine.trusted.models.ranges import has_ranges, own_grid
 from wmdp_engine.trusted.models.supplied import rule_expressions
 from wmdp_engine.trusted.space.grid import Grid
 
@@ -31,6 +32,8 @@ def actor_of(case: Case, grid: Grid) -> Actor:
     if EARLIER_POLICY in case.tables:
         return _by_policy(dynamics_at(problem, 0), earlier_policy(case.tables), grid)
     by_step = tables_by_step(problem, case.tables)
+    if has_ranges(case.tables[POLICY_TABLE], grid):
+        grid = own_grid(case.tables[POLICY_TABLE], grid)
 
     @lru_cache(1)
     def table(step: int) -> Columns:

@@ -260,5 +260,6 @@ def respelled(words: Sequence[str], names: Sequence[str]) -> Indices:
     exact |= {name: i for i, name in enumerate(names)}
     loose: dict[str, int] = {}
     for position, name in enumerate(names):
-        loose[folded(name)] = -1 if folded(name) in loose else position
+        for key in {folded(name), folded(safe_cell(name))}:
+            loose[key] = -1 if key in loose else position
     return np.array([exact.get(word, loose.get(folded(word), -1)) for word in words], dtype=int)

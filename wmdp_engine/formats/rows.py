@@ -22,6 +22,7 @@ from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.documents.parts import Variable
+from wmdp_engine.trusted.documents.samples import BASELINE_TABLE, POLICY_TABLE
 from wmdp_engine.trusted.errors import ProblemError
 
 MAX_REPEATS = 10**12
@@ -194,7 +195,10 @@ class Reading:
             rows = rows[timeline.history[rows] >= depth]
         for condition in self.where:
             rows = rows[formulas.evaluate(condition, rows) != 0]
-        for total in self.cells.totals:
+        # A policy has a row for each state, and the last may be named "total loss".
+        for total in (
+            () if self.query.place in (POLICY_TABLE, BASELINE_TABLE) else self.cells.totals
+        ):
             if total in rows or (self.paired and total in timeline.following[rows]):
                 raise self.cells.total_fault(total)
         if times and reads_others:

@@ -103,11 +103,11 @@ def select(
     return _split(found, parts, backtest, data) if backtest else found
 
 
-def available(data: Data, names: Sequence[str], sources: Sources) -> set[str]:
+def available(data: Data, names: Sequence[str], sources: Sources, place: str = "data") -> set[str]:
     """Those of the names that every file has, or that `derive` gives."""
-    request = Request(frozenset(names) | Query.of(data, [], "data").read, header_only=True)
+    request = Request(frozenset(names) | Query.of(data, [], place).read, header_only=True)
     found = set(names)
-    for _, cells in _tables(data, request, sources, "data"):
+    for _, cells in _tables(data, request, sources, place):
         found = {name for name in found if name in data.derive or cells.find(name) is not None}
     return found
 

@@ -1,15 +1,19 @@
 """A file's bytes as a table, whatever its format. The content decides, never the file's name."""
 
+import io
+import json
 import re
 
 from pydantic import BaseModel
 
+from wmdp_engine.formats.export import policy_csv_pieces
 from wmdp_engine.formats.readers.delimited import read_delimited
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table
 from wmdp_engine.formats.readers.typed import read_json_lines, read_parquet
 from wmdp_engine.formats.readers.workbook import read_workbook
 from wmdp_engine.formats.sources import GZIP, MAX_FILE_BYTES, too_many_bytes, unpacked
 from wmdp_engine.formats.text import to_utf8
+from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
 
 OTHER_FORMATS = {
@@ -60,8 +64,27 @@ def _read_plain(content: bytes, request: Request) -> Table:
         raise ProblemError("the file is empty; export it again")
     if "\0" in start[:16] or re.search("[\x01-\x08]", start[:256]):
         raise ProblemError(f"the file is binary, or UTF-16 without a byte-order mark; {SAVE_AS}")
+    if exported := _policy_as_csv(utf8, start, request.max_bytes):
+        return read_delimited(exported, encoding, request)
     if re.match(r'\{\s*["}]', start):
         return read_json_lines(utf8, encoding, request)
     if re.match(r"\[\s*[\[{]|<[?!a-z]", start):
         raise ProblemError(f"the file is a JSON array, XML or HTML; {SAVE_AS}")
     return read_delimited(utf8, encoding, request)
+
+
+def _policy_as_csv(utf8: bytes, start: str, max_bytes: int) -> bytes | None:
+    """An exported policy's JSON stands for the same table as its CSV."""
+    if not re.match(r'\{\s*"(format"\s*:\s*\d+\s*,|actions"\s*:\s*\[)', start):
+        return None
+    try:
+        document = json.loads(utf8)
+    except (ValueError, RecursionError):  # JSON Lines, with such a first column
+        return None
+    if "axes" not in document:
+        return None
+    policy, table = Policy.from_dict(document), io.BytesIO()
+    for piece in policy_csv_pieces(policy):
+        if table.write(piece.encode(errors="replace")) and table.tell() > max_bytes:
+            raise too_many_bytes("the policy's table", max_bytes)
+    return table.getvalue()

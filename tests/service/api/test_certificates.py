@@ -8,7 +8,7 @@ from service.audit.keys import Signer
 from service.audit.records import Revoked
 from service.store import log
 from tests.service.harness import MACHINE, SHOP, refusal, until
-from tests.service.plants import ROTOR
+from tests.service.plants import ROTOR, THROTTLE
 from wmdp_engine.trusted.documents.policy import Policy
 
 
@@ -144,3 +144,12 @@ def test_an_angle_beyond_its_range_gets_the_decision_of_the_same_angle_inside_it
     assert Policy.from_dict(server.read(f"{path}/policy")).act(states[1]) == same[0]["action"]
     beyond = {"states": [{"angle": 0, "pull": 2}]}
     assert "'pull' is 2" in refusal(server.post(f"{path}/actions", json=beyond), 422)
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_an_uploaded_export_is_certified_as_the_same_policy(server, format):
+    path = f"/v1/certificates/{server.certify(THROTTLE)['id']}/policy"
+    table = {"dataset": server.upload(server.get(path, params={"format": format}).content)}
+    again = f"/v1/certificates/{server.certify(THROTTLE | {'policy': {'table': table}})['id']}"
+    assert server.get(f"{again}/policy?format=csv").text == server.get(f"{path}?format=csv").text
+    assert server.post(f"{again}/verify").json()["valid"]

@@ -47,8 +47,8 @@ class ReadAs(BaseModel):
 
 
 def column_key(name: str) -> str:
-    """What `Next State` and `next_state` have in common."""
-    return folded(name.replace("_", " "))
+    """What `Next State` and `next_state` have in common. An export writes `-x` as `'-x`."""
+    return folded(name.replace("_", " ")).removeprefix("'").lstrip()
 
 
 @dataclass(frozen=True)

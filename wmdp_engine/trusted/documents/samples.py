@@ -14,6 +14,7 @@ EARLIER_POLICY = "policy.certificate"
 BASELINE_TABLE = "baseline.table"
 EARLIER_BASELINE = "baseline.certificate"
 NEXT = "next_"
+FROM, TO = "_from", "_to"
 
 
 @dataclass(frozen=True)

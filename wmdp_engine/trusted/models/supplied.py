@@ -1,5 +1,7 @@
 """A user's own policy, as the set of actions that it may choose in each cell."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
@@ -16,21 +18,23 @@ from wmdp_engine.trusted.models.by_step import earlier_policy as earlier_policy
 from wmdp_engine.trusted.models.by_step import first_tables
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.pairs import Model, bound, pair_env
+from wmdp_engine.trusted.models.ranges import covered, has_ranges, own_grid
 from wmdp_engine.trusted.space.boxes import Windows
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
 
 def supplied_policy(problem: Problem, tables: Tables, model: Bracketed, step: int = 0) -> Supplied:
     assert problem.policy is not None
-    tables = first_tables(problem, tables)
+    tables, ended = first_tables(problem, tables), _ended(model)
     if problem.policy.rule is not None:
         mask, table = _from_rule(problem, problem.policy.rule, model, step)
+    elif POLICY_TABLE in tables and has_ranges(tables[POLICY_TABLE], model.grid):
+        mask, table, ended = _from_ranges(tables[POLICY_TABLE], model)
     elif POLICY_TABLE in tables:
         table = _from_table(tables[POLICY_TABLE], model, isinstance(problem.model, Finite))
         mask = model.chosen(table)
     else:
         mask, table = _from_earlier(earlier_policy(tables), model.grid, model.actions)
-    ended = _ended(model)
     table = np.where(ended, model.allowed_everywhere.argmax(axis=1), table)
     mask = np.where(ended[:, None], model.chosen(table), mask)
     if (barred := mask & ~model.allowed_everywhere).any():
@@ -122,6 +126,37 @@ def _from_table(samples: Samples, model: Bracketed, finite: bool) -> Indices:
     else:
         cells, chosen = grid.locate(samples.columns), actions.locate(samples.columns)
     return table_by_cell(grid, cells, chosen, _ended(model))
+
+
+def _from_ranges(samples: Samples, model: Bracketed) -> tuple[Mask, Indices, Mask]:
+    chosen, listed = model.actions.locate(samples.columns), np.arange(model.actions.size)
+    mask, table, gaps = ranges_over(
+        samples, model.grid, chosen, _ended(model), lambda x: x == listed
+    )
+    return mask > 0, table, gaps
+
+
+def ranges_over(
+    samples: Samples, grid: Grid, chosen: Vector, spared: Mask, marks: Callable[[Vector], Vector]
+) -> tuple[Vector, Vector, Mask]:
+    """Lay a table of ranges, with a value in each row, over this grid.
+
+    Each cell gets the largest `marks` of the values that it meets, and the value at its centre.
+    Last come the cells that it does not cover, which must be among the `spared`.
+    """
+    own = own_grid(samples, grid)
+    cells, rows = covered(samples, own)
+    table = table_by_cell(own, cells, chosen[rows], np.True_)
+    missing = np.bincount(cells, minlength=own.size) == 0
+    shape = Policy([axis.exported() for axis in own.axes], [{"any": 0}], np.zeros(own.size, int))
+    met, centre = laid_over(shape, grid, np.c_[marks(table[:, None]), missing].astype(float))
+    gaps = met[:, -1] > 0
+    if (gap := gaps & ~spared).any():
+        raise ProblemError(
+            f"policy.table does not cover the cell around {grid.describe(int(gap.argmax()))}; "
+            "add rows, so that every state of the model has one"
+        )
+    return met[:, :-1], table[centre], gaps
 
 
 def _ended(model: Bracketed) -> Mask:

@@ -14,9 +14,11 @@ from wmdp_engine.trusted.expressions import Expression, Interval, enclose, evalu
 from wmdp_engine.trusted.models.by_step import earlier_policy, first_tables
 from wmdp_engine.trusted.models.finite.kernel import positions
 from wmdp_engine.trusted.models.pairs import pair_env
+from wmdp_engine.trusted.models.ranges import has_ranges
 from wmdp_engine.trusted.models.stops import going_on, stops_of
 from wmdp_engine.trusted.models.supplied import (
     laid_over,
+    ranges_over,
     require_listed,
     rule_expressions,
     table_by_cell,
@@ -33,7 +35,10 @@ class Deployed(NamedTuple):
 
 
 def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> Deployed:
-    """Where a run surely stops, it takes each action's least value, whatever it says."""
+    """Where a run surely stops, it takes each action's least value, whatever it says.
+
+    Only a table of ranges keeps its own there, so that an export comes back unchanged.
+    """
     ended = ~going_on(stops_of(model, problem.criterion, grid), grid)
     assert problem.policy is not None
     tables = first_tables(problem, tables)
@@ -43,6 +48,12 @@ def deployed(problem: Problem, tables: Tables, model: Dynamics, grid: Grid) -> D
             _from_rule(rule, action, grid, ended)
             for rule, action in zip(rules, model.action, strict=True)
         ]
+    elif POLICY_TABLE in tables and has_ranges(samples := tables[POLICY_TABLE], grid):
+        found = []
+        for action in model.action:
+            values = _column(samples, action)
+            ends, centre, ended = ranges_over(samples, grid, values, ended, lambda x: np.c_[-x, x])
+            found.append((-ends[:, 0], ends[:, 1], centre))
     elif POLICY_TABLE in tables:
         found = [_from_table(tables[POLICY_TABLE], action, grid, ended) for action in model.action]
     else:
@@ -93,12 +104,16 @@ def _from_rule(
 def _from_table(
     samples: Samples, action: ActionVariable, grid: Grid, ended: Mask
 ) -> tuple[Vector, Vector, Vector]:
-    values = samples.columns[action.name]
-    if not action.ranged:
-        axis = Axis.of_variable(action)
-        values = axis.low[axis.locate(values)]
-    table = table_by_cell(grid, grid.locate(samples.columns), values, ended)
+    table = table_by_cell(grid, grid.locate(samples.columns), _column(samples, action), ended)
     return table, table, table
+
+
+def _column(samples: Samples, action: ActionVariable) -> Vector:
+    values = samples.columns[action.name]
+    if action.ranged:
+        return values
+    axis = Axis.of_variable(action)
+    return np.asarray(axis.low[axis.locate(values)])
 
 
 def _held(action: ActionVariable, labels: list[int | float | str]) -> Vector:
