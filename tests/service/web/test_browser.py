@@ -196,7 +196,9 @@ def test_html_stays_text_on_every_page(server, page, assert_fits):
     ):
         page.goto(str(server.build_request("GET", path, params=params).url))
         assert page.locator("img[src=x], u").count() == 0
-        assert page.locator("script").count() == (path == "/")
+        scripts = page.locator("script").all_text_contents()
+        assert bool(scripts) == (path == "/")
+        assert not any("alert(2)" in script for script in scripts)
         if path == "/login":
             assert page.input_value("[name=next]") == HOSTILE
         else:
