@@ -94,7 +94,9 @@ def report(what: str, figure: str, aim: str = "", met: bool = True) -> None:
 
 
 def actions(server: Server) -> None:
-    url = f"{server.base_url}/v1/certificates/{server.certify(SHOP)['id']}/actions"
+    path = f"/v1/certificates/{server.certify(SHOP | {'series': 'shop'})['id']}"
+    server.post(f"{path}/activate").raise_for_status()
+    url, series_url = (f"{server.base_url}{each}/actions" for each in (path, "/v1/series/shop"))
     setup = f"""
         wrk.method, wrk.body = "POST", '{{"states": [{{"stock": 2}}]}}'
         wrk.headers["Authorization"] = "{server.headers["authorization"]}"
@@ -108,11 +110,16 @@ def actions(server: Server) -> None:
         report("  the bare route, then", str(load(bare_url, 1)))
 
     with bare_server(server.site.folder) as bare_url:
-        rounds = [(load(bare_url, 16).rate, load(url, 16, setup).rate) for _ in range(5)]
-        theirs, ours = map(median, zip(*rounds, strict=True))
+        rounds = [
+            (load(bare_url, 16).rate, *(load(each, 16, setup).rate for each in (url, series_url)))
+            for _ in range(5)
+        ]
+        theirs, ours, by_series = map(median, zip(*rounds, strict=True))
         report("the bare route, 16 connections", f"{theirs:,.0f} a second")
         figure = f"{ours:,.0f} a second, {ours / theirs:.2f} of the bare route"
         report("actions, 16 connections", figure, "0.5", ours >= theirs / 2)
+        figure = f"{by_series:,.0f} a second, {by_series / ours:.2f} of a certificate's"
+        report("a series' actions, 16 connections", figure, "0.9", by_series >= 0.9 * ours)
         latency("no jobs")
         for when, problem in (("while jobs run", SHOP), ("while tiny jobs run", MACHINE)):
             batch = f"/v1/batches/{server.submit_batch([problem] * 1000)['id']}"

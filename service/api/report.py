@@ -6,6 +6,7 @@ from fastapi.responses import HTMLResponse
 from service.api.context import Service
 from service.api.errors import declared
 from service.api.pages import page
+from service.api.revocations import DECLARED_HEADERS, download_headers
 from service.store import certificates, history
 from service.web import report
 
@@ -16,7 +17,7 @@ router = APIRouter()
     "/v1/certificates/{id}/report",
     tags=["certificates"],
     response_class=HTMLResponse,
-    responses=declared(404, 413),
+    responses={200: {"headers": DECLARED_HEADERS}, **declared(404, 413)},
 )
 async def get_report(id: str, request: Request, service: Service) -> Response:
     """One self-contained HTML page, to read, save or print."""
@@ -24,4 +25,5 @@ async def get_report(id: str, request: Request, service: Service) -> Response:
     files = await service.read(certificates.files, id, report.FILES)
     known = await service.read(history.of, certificate)
     caller = request.scope["caller"].name
-    return page(await service.in_child(report.report, certificate, files, known, caller))
+    html = await service.in_child(report.report, certificate, files, known, caller)
+    return page(html, 200, download_headers(f"report-{id}", "html", certificate.revocation))

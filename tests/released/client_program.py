@@ -54,6 +54,11 @@ with Client(address) as client:
     client.revoke(job.certificate.id, "rebuilt")
     assert client.in_force("line") is None
     assert client.certificate(job.certificate.id).revocation.reason == "rebuilt"
+    (folder / "policy.json").write_bytes(
+        client.get(f"/v1/certificates/{job.certificate.id}/policy")
+    )
+    assert b'"revocation"' in (folder / "policy.json").read_bytes()
+    assert Policy.load(folder / "policy.json").certificate_id == job.certificate.id
 
     with pytest.raises(ServiceError, match=r"model\.cost") as refused:
         client.certify(problems["faulty"])

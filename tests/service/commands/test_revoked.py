@@ -26,7 +26,13 @@ def revoked(server):
 
 @pytest.mark.parametrize(
     ("part", "suffix"),
-    [("policy", "json"), ("policy?format=csv", "csv"), ("policy?format=c", "h"), ("bundle", "zip")],
+    [
+        ("policy", "json"),
+        ("policy?format=csv", "csv"),
+        ("policy?format=c", "h"),
+        ("bundle", "zip"),
+        ("report", "html"),
+    ],
 )
 def test_the_headers_and_the_name_say_so(server, revoked, part, suffix):
     path = f"/v1/certificates/{revoked[0]}"
