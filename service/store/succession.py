@@ -61,7 +61,7 @@ def reservations(certificate: Certificate) -> Iterator[Finding]:
     if certificate.target == "missed":
         yield Finding("It misses its target.")
     if (advice := recommended(certificate)).action != "use":
-        yield Finding(f"Its recommendation is not to use it, but: {TITLES[advice.action].lower()}.")
+        yield Finding(f"Its recommendation is {TITLES[advice.action]!r}, not {TITLES['use']!r}.")
 
 
 def differences(old: Interface, new: Interface) -> Iterator[Finding]:
