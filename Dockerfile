@@ -10,6 +10,7 @@ COPY wmdp wmdp
 COPY wmdp_engine wmdp_engine
 COPY service service
 COPY migrations migrations
+COPY examples examples
 RUN uv sync --frozen --no-dev --extra postgres --no-editable
 
 FROM python:3.11-slim-bookworm

@@ -11,6 +11,7 @@ from service.api import (
     datasets,
     errors,
     evidence,
+    form,
     health,
     jobs,
     lists,
@@ -28,6 +29,10 @@ Control policies for Markov decision processes, with guaranteed bounds on their 
 
 Start with `POST /v1/jobs`: pick an example, set `wait` to 30 and execute it. Then give the id of
 its certificate to `POST /v1/certificates/{id}/actions`.
+
+To use a table of your own, upload it with `POST /v1/datasets` and give the reply's `id` as the
+problem's `dataset`. To try that, execute the upload's example as it stands, and then the job's
+example "dataset".
 
 Every error is an RFC 9457 problem whose `detail` names the place and the remedy.
 """
@@ -56,6 +61,7 @@ def create_app() -> FastAPI:
     app.include_router(health.router)
     app.include_router(reference.router)
     app.include_router(login.router)
+    app.include_router(form.router)
     app.include_router(lists.router)
     app.include_router(report.router)
     app.add_middleware(Gate)

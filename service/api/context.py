@@ -16,7 +16,7 @@ from service.api.access import Access
 from service.api.decision_tables import DecisionTables
 from service.api.metrics import Metrics
 from service.jobs.backend import Backend
-from service.jobs.children import Children
+from service.jobs.children import Caller, Children
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -49,10 +49,14 @@ class Context:
         return await run_in_threadpool(run)
 
     async def in_child(
-        self, function: Callable[..., Returned], *arguments: Any, quick: bool = False
+        self,
+        function: Callable[..., Returned],
+        *arguments: Any,
+        quick: bool = False,
+        caller: Caller | None = None,
     ) -> Returned:
         """Call a module-level function in a warm child, under a job's limits of time and memory."""
-        call = partial(self.children.call, function, *arguments)
+        call = partial(self.children.call, function, *arguments, caller=caller)
         limiter = self._quick_calls if quick else self._long_calls
         return await anyio.to_thread.run_sync(call, limiter=limiter)
 

@@ -36,7 +36,8 @@ _FILE = {
 async def upload_dataset(request: Request, service: Service, by: Submitter) -> Dataset:
     """The body is the file itself: CSV, xlsx, Parquet or JSON Lines, plain or in gzip.
 
-    The same file always gets the same id. Needs the scope `submit`.
+    The same file always gets the same id, which a problem gives as its `dataset`: the example
+    "dataset" of `POST /v1/jobs` names the example here. Needs the scope `submit`.
     """
     limit, digest = service.settings.max_dataset_mb * MB, hashlib.sha256()
     bodies.allow(request, limit)

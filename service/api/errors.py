@@ -10,6 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from service import logs
+from service.api.error_pages import as_page
+from service.api.pages import is_navigation
 from service.jobs.children import ChildDiedError
 from service.jobs.queue import QueueFullError
 from service.store.database import UNAVAILABLE, NotFoundError
@@ -78,13 +80,23 @@ def as_problem(error: Exception) -> Response:
     return problem(500, "a fault in the service; its log has it under `request_id`")
 
 
+def refusal(request: Request, error: Exception) -> Response:
+    response = as_problem(error)
+    return as_page(request, response) if is_navigation(request) else response
+
+
 def install(app: FastAPI) -> None:
-    """Replace FastAPI's own handlers. Every other error reaches `as_problem` through the gate."""
+    """Replace FastAPI's own handlers. Every other error reaches `refusal` through the gate."""
 
     async def handle(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
-            error.detail = f"there is no route {request.method} {request.url.path:.200}; see /docs"
-        return as_problem(error)
+            path = request.url.path[:200]
+            error.detail = (
+                f"there is no page `{path}`; check the address"
+                if is_navigation(request)
+                else f"there is no route {request.method} {path}; see /docs"
+            )
+        return refusal(request, error)
 
     app.add_exception_handler(HTTPException, handle)
     app.add_exception_handler(RequestValidationError, handle)

@@ -1,5 +1,6 @@
-"""The reference's examples. Each runs as it stands; their data are made up."""
+"""The reference's examples. Each runs as it stands, one after an upload; their data are made up."""
 
+import hashlib
 from typing import Any
 
 _DEMAND = [2, 3, 1, 4, 2, 2, 0, 3, 5, 1, 2, 3, 3, 2, 1, 4, 2, 0, 3, 2, 1, 2, 4, 3, 2, 1, 3, 2, 2, 3]
@@ -53,6 +54,11 @@ PROBLEMS = {
         "model": _SAMPLED_SHOP,
     },
     "transitions: only a log": {"name": "machine log", "criterion": _DISCOUNTED, "model": _LOG},
+    "dataset: first execute the example of POST /v1/datasets, whose id this names": {
+        "name": "shop, from an uploaded table",
+        "criterion": _DISCOUNTED,
+        "model": _SHOP | {"data": {"dataset": hashlib.sha256(DEMAND_CSV.encode()).hexdigest()}},
+    },
     "horizon: a week, with a charge on what is left": {
         "name": "shop for a week",
         "criterion": {"type": "horizon", "steps": 7},

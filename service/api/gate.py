@@ -5,14 +5,15 @@ import re
 import secrets
 import time
 
-from fastapi import HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
-from starlette.datastructures import URL
+from fastapi import HTTPException, Request
+from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
 from service.api import bodies, errors
 from service.api.context import context_of
+from service.scopes import Scope as KeyScope
+from service.web import visit
 
 logger = logging.getLogger(__name__)
 
@@ -38,19 +39,20 @@ class Gate:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                added = (b"x-request-id", id.encode()), (b"x-content-type-options", b"nosniff")
-                message["headers"] = [*message["headers"], *added]
+                _complete(MutableHeaders(scope=message), request, id)
             await send(message)
 
         try:
-            scope["caller"] = await context.access.admit(request)
+            caller = scope["caller"] = await context.access.admit(request)
+            may_submit, has_query = KeyScope.SUBMIT in caller.scopes, bool(scope["query_string"])
+            visit.current.set(visit.Visit(may_submit, has_query, context.settings))
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise HTTPException(422, "the URL holds a NUL character (%00); remove it")
             await self._app(scope, bodies.limited(scope, receive), reply)
         except Exception as error:
             if status:
                 raise
-            await _refusal(request, error)(scope, receive, reply)
+            await errors.refusal(request, error)(scope, receive, reply)
         finally:
             seconds = time.perf_counter() - started
             route = getattr(scope.get("route"), "path", None)
@@ -59,13 +61,13 @@ class Gate:
             logs.request_id.reset(token)
 
 
-def _refusal(request: Request, error: Exception) -> Response:
-    response = errors.as_problem(error)
-    in_browser = request.method == "GET" and "text/html" in request.headers.get("accept", "")
-    if response.status_code == 401 and in_browser:
-        wanted = URL(path=request.scope["path"], query=request.url.query)
-        return RedirectResponse(URL("/login").include_query_params(next=str(wanted)), 303)
-    return response
+def _complete(headers: MutableHeaders, request: Request, id: str) -> None:
+    headers.raw.extend([(b"x-request-id", id.encode()), (b"x-content-type-options", b"nosniff")])
+    # Nothing that needed a key may outlast a logout, in a cache or behind the Back button.
+    headers.setdefault("cache-control", "no-store")
+    # The router's own redirects name the `Host` and scheme that a proxy may have rewritten.
+    if (location := headers.get("location")) and location.startswith(base := str(request.base_url)):
+        headers["location"] = "/" + location.removeprefix(base).lstrip("/")
 
 
 def _log(scope: Scope, status: int, seconds: float) -> None:

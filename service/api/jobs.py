@@ -4,11 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 
 from service.api.access import Submitter
-from service.api.context import Service, Wait
+from service.api.context import Context, Service, Wait
 from service.api.errors import declared
 from service.api.examples import PROBLEMS
+from service.api.pages import is_navigation
 from service.api.specification import json_body, schema_of
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import read_job
@@ -41,7 +43,7 @@ async def submit_job(
         lambda: service.queue.submit_job(accepted, by, ticket(key, by, "job", [accepted]))
     )
     response.headers["Location"] = f"/v1/jobs/{id}"
-    return await get_job(id, service, wait)
+    return await _awaited(id, service, wait)
 
 
 @router.get("", responses=declared())
@@ -50,8 +52,16 @@ async def list_jobs(service: Service, query: Annotated[JobQuery, Query()]) -> Jo
     return await service.read(jobs.page, query)
 
 
-@router.get("/{id}", responses=declared(404))
-async def get_job(id: str, service: Service, wait: Wait = 0) -> Job:
+@router.get("/{id}", response_model=Job, responses=declared(404))
+async def get_job(id: str, request: Request, service: Service, wait: Wait = 0) -> Job | Response:
+    """A browser that opens this address is sent to the job's page, unless it adds `format=json`."""
+    if is_navigation(request) and request.query_params.get("format") != "json":
+        job = await service.read(jobs.get, id)
+        return RedirectResponse(f"/jobs/{job.id}", 303)
+    return await _awaited(id, service, wait)
+
+
+async def _awaited(id: str, service: Context, wait: float) -> Job:
     await service.wait_for_end(jobs.has_ended, id, wait)
     return await service.read(jobs.get, id)
 

@@ -4,11 +4,11 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from fastapi import APIRouter, Response
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
 
 from service.api.errors import declared
+from service.web.rendering import render
 from wmdp_engine.trusted.documents.request import Problem
 
 router = APIRouter(tags=["reference"], responses=declared())
@@ -28,15 +28,8 @@ def problem_schema() -> dict[str, Any]:
 
 
 @router.get("/docs", include_in_schema=False)
-async def show_docs() -> Response:
-    return get_swagger_ui_html(
-        openapi_url="openapi.json",
-        title="wmdp API",
-        swagger_js_url="docs/swagger-ui-bundle.js",
-        swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="docs/favicon-32x32.png",
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
-    )
+async def show_docs(request: Request) -> Response:
+    return HTMLResponse(render("docs.html", caller=request.scope["caller"].name))
 
 
 @router.get("/docs/{name}", include_in_schema=False)

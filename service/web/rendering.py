@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from service.web import numbers
+from service.web import gallery, numbers, visit
 from wmdp_engine.explain.recommendation import TITLES, recommended
 
 
@@ -35,6 +35,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals["band_digits"] = numbers.band_digits
+_templates.globals["examples"] = gallery.examples
+_templates.globals["visit"] = visit.current.get
 _templates.globals["titles"] = TITLES
 _templates.filters |= {
     "recommended": recommended,

@@ -58,7 +58,9 @@ def test_a_job_records_its_key_whose_idempotency_keys_are_its_own(guarded):
     job = submit("submit")
     assert job["submitted_by"] == job["certificate"]["submitted_by"] == "submit"
     assert submit("admin")["id"] != job["id"]
-    assert list(guarded.pages("/v1/certificates", submitted_by="submit")) == [job["certificate"]]
+    listed = list(guarded.pages("/v1/certificates", submitted_by="submit"))
+    assert listed[0] == job["certificate"]
+    assert {each["submitted_by"] for each in listed} == {"submit"}
 
 
 @pytest.mark.parametrize(
@@ -135,3 +137,25 @@ def test_keys_are_managed_from_the_command_line_while_the_server_runs(site):
     assert site.forked_command("backup", site.folder / "backup").returncode == 0
     everything = b"".join(file.read_bytes() for file in site.folder.rglob("*") if file.is_file())
     assert key.encode() not in everything + listed.encode()
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "wmdp.example"}, 303),
+        ({"x-forwarded-host": "wmdp.example, inner.example"}, 303),
+        ({"host": "wmdp.example:443", "sec-fetch-site": "same-origin"}, 303),
+        ({"x-forwarded-host": "other.example", "sec-fetch-site": "same-site"}, 403),
+        ({"origin": "null"}, 403),
+    ],
+)
+def test_behind_a_proxy_only_the_public_origin_may_log_in(guarded, stranger, headers, status):
+    headers = {"origin": "https://wmdp.example"} | headers
+    reply = stranger.post("/login", data={"key": guarded.keys["read"]}, headers=headers)
+    assert reply.status_code == status
+    assert ("Secure" in reply.headers.get("set-cookie", "")) == (status == 303)
+
+
+def test_with_no_keys_a_proxy_admits_no_other_origin(server):
+    headers = {"origin": "https://wmdp.example", "x-forwarded-host": "wmdp.example"}
+    assert "keys create" in refusal(server.post("/v1/jobs", json=MACHINE, headers=headers), 403)

@@ -24,15 +24,17 @@ def test_the_committed_document_is_current():
 def test_the_reference_loads_nothing_from_elsewhere(server):
     page = server.get("/docs").text
     addresses = re.findall(r"""(?:src=|href=|url: )["'](.*?)["']""", page)
-    assert len(addresses) == 4
-    assert "//" not in "".join(addresses)
+    assert len(addresses) == 6
+    assert "//" not in " ".join(addresses)
     for address in addresses:
-        assert server.get(f"/{address}").raise_for_status().content
+        assert server.get(address).raise_for_status().content
 
 
 def test_every_example_runs(server):
     problems = examples("/v1/jobs")
     assert {each["model"]["type"] for each in problems} == {"finite", "dynamics", "transitions"}
+    upload = DOCUMENT["paths"]["/v1/datasets"]["post"]["requestBody"]["content"]["text/csv"]
+    assert server.upload(upload["example"]) in json.dumps(problems)
     for problem in problems:
         job = server.run(problem)
         assert job["status"] == "succeeded", job["error"]

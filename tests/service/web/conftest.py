@@ -63,3 +63,22 @@ def behind_proxy(tmp_path):
         yield lambda server, keep_host=False: proxies.enter_context(
             tls_proxy(server.port, self_signed(tmp_path), keep_host)
         )
+
+
+@pytest.fixture(params=["direct", "proxy"])
+def address(request, guarded, behind_proxy):
+    """Of the server with API keys: its own, and then a TLS proxy's."""
+    return behind_proxy(guarded) if request.param == "proxy" else str(guarded.base_url)
+
+
+@pytest.fixture
+def log_in(page):
+    """`log_in(url, key)` opens that address in `page`, by way of the login."""
+
+    def enter(url, key):
+        page.goto(url)
+        page.get_by_label("API key").fill(key)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+
+    return enter

@@ -1,9 +1,71 @@
+"""Nothing that needed a key stays in view after a logout, directly or through a TLS proxy."""
+
+import re
+from uuid import uuid4
+
+import pytest
 from playwright.sync_api import expect
 
+from tests.service.harness import MACHINE, PLAN
 
-def test_in(guarded, page, behind_proxy):
-    page.goto(behind_proxy(guarded))
-    page.get_by_label("API key").fill(guarded.keys["read"])
-    page.keyboard.press("Enter")
+expect.set_options(timeout=60_000)
+
+
+def test_back_shows_nothing_after_a_logout(guarded, address, page, log_in):
+    name = str(uuid4())
+    job = guarded.run(MACHINE | {"name": name})
+    certificate = f"/v1/certificates/{job['certificate']['id']}"
+    paths = [certificate, certificate + "/report", f"/v1/jobs/{job['id']}?format=json", "/v1/jobs"]
+    log_in(address + "/", guarded.keys["read"])
+    for path in paths:
+        page.goto(address + path)
+        assert name in page.content()
+    page.goto(address + "/docs")
     page.get_by_role("button", name="Log out").click()
-    expect(page.locator("h1")).to_have_text("Log in")
+    expect(page).to_have_url(address + "/login")
+    assert page.context.cookies() == []
+    for _ in ["/docs", *paths, "/"]:
+        page.go_back()
+        assert page.url.startswith(address + "/login?next=")
+        assert name not in page.content()
+
+
+def test_other_tabs_drop_what_they_show_and_what_was_typed(guarded, address, page, log_in):
+    name = str(uuid4())
+    made = guarded.submit_batch([PLAN | {"name": name}], wait=60)
+    log_in(address + "/", guarded.keys["submit"])
+    new_tab = page.context.new_page
+    with new_tab() as front, new_tab() as job, new_tab() as batch:
+        front.goto(address)
+        front.get_by_label("Problem, in JSON or YAML").fill("a private draft")
+        job.goto(f"{address}/jobs/{made['job_ids'][0]}")
+        batch.goto(f"{address}/batches/{made['id']}")
+        for tab in (front, job, batch):
+            expect(tab.locator("main")).to_contain_text(name)
+        page.get_by_role("button", name="Log out").click()
+        for tab in (front, job, batch):
+            expect(tab).to_have_url(re.compile(re.escape(address) + r"/login\?next="))
+            assert name not in tab.content()
+        assert front.evaluate("sessionStorage.length") == 0
+
+
+@pytest.mark.parametrize("keep_host", [False, True])
+def test_behind_a_proxy_the_cookie_is_secure_and_redirects_stay_there(
+    guarded, page, log_in, behind_proxy, keep_host
+):
+    address, job = behind_proxy(guarded, keep_host), guarded.run(MACHINE)
+    log_in(f"{address}/v1/jobs/{job['id']}", guarded.keys["read"])
+    assert page.url == f"{address}/v1/certificates/{job['certificate']['id']}/report"
+    (cookie,) = page.context.cookies()
+    assert (cookie["secure"], cookie["httpOnly"], cookie["sameSite"]) == (True, True, "Lax")
+    page.goto(address + "/docs/")
+    assert page.url == address + "/docs"
+
+
+def test_a_wrong_address_gives_a_page_with_a_way_on(guarded, address, page, log_in, assert_fits):
+    log_in(f"{address}/v1/certificates/{'f' * 90}/report", guarded.keys["read"])
+    expect(page.locator("main")).to_contain_text("There is no certificate 'fff")
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
+    assert_fits()
+    page.get_by_role("link", name="Go to the front page").click()
+    expect(page).to_have_url(address + "/")
