@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from wmdp_engine.explain.shapes.cells import choices_in, ended_cells
 from wmdp_engine.explain.shapes.phrases import amount, joined, sentence, shortened
-from wmdp_engine.explain.shapes.ranges import in_ranges
+from wmdp_engine.explain.shapes.ranges import in_ranges, rows_of
 from wmdp_engine.explain.shapes.recognising import rule_of
 from wmdp_engine.explain.shapes.rule import LONGEST_HEADLINE, MOST_ROWS, Fit, Rows, Rule
 from wmdp_engine.explain.shapes.table import Table, tables_of
@@ -44,7 +44,7 @@ def policy_in_words(problem: Problem, policy: Policy) -> PolicyWords:
     tables = [table.reduced() for table in whole]
     rules = [_always(t, rule_of(t)) for t in tables]
     headline = _headline(tables, rules)
-    cases, notes = _cases(rules, headline)
+    cases, notes = _cases(tables, rules, headline)
     if start := _at_start(problem, policy, whole, rules, ended):
         options = [f"{start} In general, {headline[0].lower()}{headline[1:]}"]
         options = options * (problem.criterion.steps == 1) + [f"{headline} {start}"]
@@ -56,7 +56,10 @@ def policy_in_words(problem: Problem, policy: Policy) -> PolicyWords:
 
 
 def _always(table: Table, rule: Rule) -> Rule:
-    return rule if table.scales else replace(rule, clause=f"always {rule.clause}")
+    if table.scales:
+        return rule
+    never = rule.clause == "order nothing"
+    return replace(rule, clause="never order" if never else f"always {rule.clause}")
 
 
 def _headline(tables: list[Table], rules: list[Rule]) -> str:
@@ -71,24 +74,33 @@ def _headline(tables: list[Table], rules: list[Rule]) -> str:
     return next(fitting, f"Set each of the {len(tables)} actions by its own rule.")
 
 
-def _cases(rules: list[Rule], headline: str) -> tuple[Rows, list[str]]:
-    """With the notes. A rule for which the headline had no room is given here."""
-    cases = [row for rule in rules for row in rule.cases]
-    notes = [note for rule in rules for note in rule.notes]
-    if len(cases) > MOST_ROWS or (len(rules) > 1 and not all(rule.cases for rule in rules)):
-        note = ["The table has the action for each state."] * any(rule.fit for rule in rules)
-        return [("in any state", rule.text) for rule in rules], note
-    unsaid = (rule for rule in rules if rule.fit == Fit.NEAR and rule.text[1:] not in headline)
-    return cases, [sentence(rule.text) for rule in unsaid] + notes
+def _cases(tables: list[Table], rules: list[Rule], headline: str) -> tuple[Rows, list[str]]:
+    """With the notes, which give any rule for which the headline had no room."""
+    cases: Rows = []
+    notes: list[str] = []
+    most = MOST_ROWS // len(rules)
+    for table, rule in zip(tables, rules, strict=True):
+        rows, remarks = rule.cases, rule.notes
+        if len(rows) > most:
+            rows, remarks = rows_of(table, most)
+        spelt_out = rule.fit == Fit.EXACT and rows and rows is rule.cases
+        if not spelt_out and rule.fit != Fit.RANGES and rule.text[1:] not in headline:
+            notes.append(sentence(rule.text))
+        cases += rows
+        notes += remarks
+    return cases, notes
 
 
 def _at_start(
     problem: Problem, policy: Policy, tables: list[Table], rules: list[Rule], ended: Mask
 ) -> str:
-    """The table's own action in the one start state, where the rules do not give it exactly."""
-    if len(problem.start or ()) != 1 or not any(rule.fit for rule in rules):
+    """The table's own action in the one start state, where the rules leave it open.
+
+    A single decision is the whole policy, so there a near rule is not enough.
+    """
+    vaguest = Fit.NEAR if problem.criterion.steps == 1 else Fit.RANGES
+    if not problem.start or len(problem.start) > 1 or all(rule.fit < vaguest for rule in rules):
         return ""
-    assert problem.start
     state = problem.start[0]
     cell = policy.locate(state)[0]
     if ended[cell]:

@@ -3,14 +3,27 @@
 import numpy as np
 
 from wmdp_engine.explain.shapes.phrases import digits_for, figure, is_short, rounded
-from wmdp_engine.explain.shapes.rule import Fit, Rule, deviation_note
+from wmdp_engine.explain.shapes.rule import Fit, Rule
 from wmdp_engine.explain.shapes.table import Table
 from wmdp_engine.trusted.arrays import Vector
 
 NEAR_SHARE = 0.1
 """Of the action's range: the largest deviation, at cells' centres, of what counts as linear."""
 ROUGH_SHARE = 0.04
+RIPPLE_SHARE = 0.005
 FEWEST_VALUES = 5
+
+
+def nearly_constant(table: Table) -> Rule | None:
+    """For an action of any value, whose ripples come from the solver's grid."""
+    low, high = table.span
+    if table.lever.labels is not None or high - low > RIPPLE_SHARE * min(abs(low), abs(high)):
+        return None
+    if table.lever.pack or np.unique(table.values[table.sample]).size < FEWEST_VALUES:
+        return None
+    middle = rounded((low + high) / 2, digits_for(low, high - low))
+    error = max(high - middle, middle - low)
+    return Rule(f"{table.lever.verb} about {figure(middle)}", Fit.NEAR, error, error)
 
 
 def linear_gain(table: Table) -> Rule | None:
@@ -40,7 +53,7 @@ def linear_gain(table: Table) -> Rule | None:
     ]
     if errors[0] > tolerance:
         return None
-    error = max(errors) if max(errors) > 1e-11 * max(abs(low), abs(high)) else 0
+    error = max(errors) if max(errors) > min(1e-11 * (high - low), 1e-3) else 0
     about = "roughly " if errors[0] > ROUGH_SHARE * (high - low) else "about " * bool(error)
     formula, lever = _formula(table, gains, offset, point), table.lever
     names = [scale.name for scale in table.scales]
@@ -48,7 +61,7 @@ def linear_gain(table: Table) -> Rule | None:
         f"{lever.verb} {about}{formula}{_limits(floor, ceiling)}",
         Fit.NEAR if error else Fit.EXACT,
         error,
-        notes=deviation_note(error, errors[0]),
+        errors[0] if error else 0,
         family=f"{lever.verb} a near-linear function of {' and '.join(names)}",
         figures={f"the gain on {n}": float(g) for n, g in zip(names, gains, strict=True)},
     )

@@ -55,17 +55,15 @@ def rule_by_group(table: Table, axes: tuple[int, ...], groups: list[Group]) -> R
         cases, notes = [(_when(table, axes, g.slices), g.rule.text) for g in groups], []
     if long and not _family(rules) and all(scale.is_quantity for scale in scales):
         return None
-    if error := max(rule.error for rule in rules):
-        notes.append(f"The table differs from these rules by at most {at_most(error)}.")
-    if all("the level" in rule.figures for rule in rules if rule.figures) and table.lever.orders:
-        total = " + ".join(scale.name for scale in table.scales if scale not in scales)
-        notes += [
-            f"To order up to a level is to order that level minus {total}, if positive."
-        ] * any(rule.figures for rule in rules)
-    notes += [note for rule in rules for note in rule.notes if note.startswith("The limits")]
+    notes += [note for rule in rules if rule.fit != Fit.RANGES for note in rule.notes]
+    if len(legends := {rule.legend for rule in rules if rule.legend}) == 1:
+        notes.append(legends.pop())
+    if long and (error := max(rule.error for rule in rules)):
+        notes.append(f"The table differs from the rules by at most {at_most(error)}.")
     fit = max(*(rule.fit for rule in rules), Fit.NEAR if long else Fit.EXACT)
     gist = _gist(table, axes, groups)
-    return replace(gist, fit=fit, cases=cases, notes=tuple(dict.fromkeys(notes)))
+    central, said = max(rule.central_error for rule in rules), tuple(dict.fromkeys(notes))
+    return replace(gist, fit=fit, central_error=central, cases=cases, notes=said)
 
 
 def _when(table: Table, axes: tuple[int, ...], slices: Indices) -> str:
@@ -99,7 +97,7 @@ def _gist(table: Table, axes: tuple[int, ...], groups: list[Group]) -> Rule:
     names, family = joined([table.scales[axis].name for axis in axes]), _family(rules)
     if len(groups) == 1:
         return rules[0]
-    options = []
+    options, error = [], max(rule.error for rule in rules)
     if len(axes) == 1 and (listed := _each_level(table, axes[0], groups)):
         options.append(listed)
     if len(groups) == 2:
@@ -109,11 +107,11 @@ def _gist(table: Table, axes: tuple[int, ...], groups: list[Group]) -> Rule:
         steps = groups[0].slices
         now = f"at step{'s' * (steps.size > 1)} {scale.stretch(steps[0], steps[-1])}"
         now = f"{now.replace(' or ', ' and ')}: {rules[0].text}"
-        if family:
+        if family and not error:
             options.append(Rule(f"{now}. Later, {_spreads(rules[1:])}"))
         options.append(Rule(f"{now}. Later steps differ"))
     if family:
-        options.append(Rule(f"{family}. Depending on {names}, {_spreads(rules)}"))
+        options.append(Rule(f"{family}. Depending on {names}, {_spreads(rules)}", error=error))
     options.append(
         Rule(f"{table.lever.do_one_of(table.values)}, by a rule that depends on {names}")
     )
@@ -149,7 +147,7 @@ def _blocks(table: Table, axes: tuple[int, ...], groups: list[Group]) -> Rows:
         if len(own) == 1:
             do = rules[0].text
         elif family := _family(rules):
-            do = f"{family}; {_spreads(rules)}"
+            do = Rule(f"{family}; {_spreads(rules)}", error=max(r.error for r in rules)).text
         else:
             do = table.lever.do_one_of(lines[slices])
         rows.append((_when(table, axes, slices), do))

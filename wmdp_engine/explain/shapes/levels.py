@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wmdp_engine.explain.shapes.phrases import amount, digits_for, figure, is_short, joined, rounded
-from wmdp_engine.explain.shapes.rule import Fit, Rows, Rule, deviation_note
+from wmdp_engine.explain.shapes.rule import Fit, Rows, Rule
 from wmdp_engine.explain.shapes.runs import rounding_note
 from wmdp_engine.explain.shapes.table import Table
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
@@ -55,21 +55,25 @@ def _sampled(table: Table) -> tuple[Vector, Vector, Mask]:
 
 def _exact(table: Table, sizes: int) -> Rule | None:
     position, taken, free = _sampled(table)
-    reached, most, pack = (position + taken)[free], table.span[1], table.lever.pack
+    reached, most = (position + taken)[free], table.span[1]
     levels = {_commonest(reached), float(reached.max())}
     caps = {most, _commonest(taken[taken > 0])}
-    guesses = [Level(rounded(level, 12), cap) for level in sorted(levels) for cap in sorted(caps)]
-    if pack and np.ptp(reached) > 0:
-        guesses.append(Level(rounded(reached.min(), 12), most, pack))
+    guesses = [Level(_tidy(level), cap) for cap in sorted(caps)[::-1] for level in sorted(levels)]
+    if sizes > 1 and np.ptp(reached) > 0:
+        packs = {
+            table.lever.pack,
+            float(taken[taken > 0].min()),
+            _commonest(np.diff(np.unique(taken))),
+        }
+        guesses += [Level(_tidy(float(reached.min())), most, _tidy(p)) for p in sorted(packs) if p]
     held = table.at_limit[table.sample]
     tried = [_matched(guess, position, taken, held) for guess in guesses]
-    guess, wrong = min(tried, key=lambda each: int(each[1].sum()))
-    if wrong.sum() > MOST_EXCEPTIONS:
+    best = int(np.argmin([wrong.sum() for _, wrong in tried]))
+    guess, wrong = guesses[best], tried[best][1]
+    if wrong.sum() > MOST_EXCEPTIONS or not is_short(guess.level):
         return None
     position, taken = table.weighted(np.ones(len(table.scales)))[0], table.values
-    found, wrong = _matched(
-        replace(guess, cap=min(guess.cap, most)), position, taken, table.at_limit
-    )
+    found, wrong = _matched(guess, position, taken, table.at_limit)
     exceptions = np.flatnonzero(wrong)
     matches = np.unique(taken[~wrong & (taken > 0)]).size if exceptions.size else sizes
     if exceptions.size > min(MOST_EXCEPTIONS, matches // MATCHES_PER_EXCEPTION):
@@ -79,6 +83,11 @@ def _exact(table: Table, sizes: int) -> Rule | None:
     return _with_exceptions(_worded(table, found, position), table, exceptions)
 
 
+def _tidy(level: float) -> float:
+    """Without the last bits of a sum of decimals."""
+    return level if level.is_integer() else rounded(level, 13)
+
+
 def _commonest(values: Vector) -> float:
     distinct, counts = np.unique(values, return_counts=True)
     return float(distinct[::-1][counts[::-1].argmax()])
@@ -86,7 +95,8 @@ def _commonest(values: Vector) -> float:
 
 def _matched(guess: Level, position: Vector, taken: Vector, held: Mask) -> tuple[Level, Mask]:
     """With only the conditions that these cells need, and the cells that it gets wrong."""
-    slack = 1e-11 * max(abs(guess.level), float(np.nanmax(taken)))
+    most = float(np.nanmax(taken))
+    slack = min(1e-11 * max(abs(guess.level), most), 1e-3)  # whole numbers must match exactly
     wanted = Level(guess.level, pack=guess.pack).amounts(position)
     capped = np.minimum(wanted, guess.cap)
     same, short = np.abs(capped - taken) <= slack, held & (taken < capped - slack)
@@ -94,7 +104,10 @@ def _matched(guess: Level, position: Vector, taken: Vector, held: Mask) -> tuple
     below = position <= point + slack
     waits = (~below & (taken == 0) & (capped > slack) & ~short).any() and np.isfinite(point)
     below |= not waits
-    cap = guess.cap if (below & same & (wanted > capped + slack)).any() else np.inf
+    cut = below & same & (wanted > capped + slack)
+    if (below & short).any() and held[cut].all():  # `allowed` then accounts for the cap too
+        short, cut = short | cut, np.zeros_like(cut)
+    cap = guess.cap if cut.any() else np.inf
     right = np.where(below, np.abs(np.minimum(wanted, cap) - taken) <= slack, taken == 0)
     found = Level(
         guess.level, cap, guess.pack, point if waits else np.inf, bool((below & short).any())
@@ -128,47 +141,44 @@ def _near(table: Table) -> Rule | None:
     if errors[0] > tolerance:
         return None
     rule = _worded(table, found, position, "about ")
-    notes = rule.notes + deviation_note(max(errors), errors[0])
-    return replace(rule, fit=Fit.NEAR, error=max(errors), notes=notes)
+    cases = [(when, Rule(do, error=max(errors)).text) for when, do in rule.cases]
+    return replace(rule, fit=Fit.NEAR, error=max(errors), central_error=errors[0], cases=cases)
 
 
 def _worded(table: Table, found: Level, position: Vector, about: str = "") -> Rule:
-    lever, level = table.lever, figure(found.level)
-    total = " + ".join(scale.name for scale in table.scales)
-    stock = total if len(table.scales) == 1 else f"({total})"
+    lever, level, names = table.lever, figure(found.level), [s.name for s in table.scales]
+    total = " + ".join(names)
+    stock = total if len(names) == 1 else f"({total})"
     aim = "order up to" if lever.orders else f"set {lever.name} so that {total} + {lever.name} is"
-    terms = f", counting {total}" * (lever.orders and len(table.scales) > 1)
-    terms += f", rounded up to a multiple of {figure(found.pack)}" * bool(found.pack)
-    if found.pack and not lever.orders:
-        terms = f" or just above, in multiples of {figure(found.pack)}"
+    terms = f" or just above, in multiples of {figure(found.pack)}" * bool(found.pack)
+    counting = f", counting {total}" * (lever.orders and not table.scales[0].alone)
     limits = [f"at most {amount(found.cap)} at a time"] if found.cap < np.inf else []
     limits += ["no more than is allowed"] * found.limited
     but = f", but {joined(limits)}" * bool(limits)
     gap = f"{about}{level} minus {stock}"
     gap += f", rounded up to a multiple of {figure(found.pack)}" * bool(found.pack)
-    figures, notes = {"the level": found.level}, tuple[str, ...]()
-    if found.point == np.inf:
-        low, high = f"below {level}", f"{level} or more"
-        clause, family = f"{aim} {about}{level}{terms}{but}", f"{aim} a level{terms}"
-        more = f"That is {gap}, or {lever.value(0)} from {level} up."
-        if not lever.orders:
-            clause = f"when {total} is {low}, {clause}; otherwise {lever.do(0)}"
-            more = ""
-        elif found.pack or limits:
-            more = f"Order nothing when {total} is {high}."
-    else:
+    figures, notes, more = {"the level": found.level}, tuple[str, ...](), tuple[str, ...]()
+    low, high, family = f"below {level}", f"{level} or more", f"{aim} a level{terms}{counting}"
+    if found.point < np.inf:
         low, high, figures["the reorder point"], notes = _sides(table, found.point, position)
-        clause = f"when {total} is {low}, {aim} {about}{level}{terms}{but}; otherwise {lever.do(0)}"
         family = f"{aim} a level{terms} once {total} falls to a reorder point"
-        more = f"The amount is {gap}." * (lever.orders and not limits)
+    if found.point < np.inf or not lever.orders:
+        clause = f"when {total} is {low}, {aim} {about}{level}{terms}{but}; otherwise {lever.do(0)}"
+    else:
+        clause = f"{aim} {about}{level}{terms}{counting}{but}"
+        more = (f"That is {gap}, or nothing from {about}{level} up.",) * (
+            not (found.pack or limits)
+        )
+        more += (f"Order nothing when {total} is {about}{high}.",)
     if found.cap < np.inf:
         figures["the largest amount"] = found.cap
     cases = [(f"{total} is {low}", f"{lever.verb} {gap}{but}")]
     if (position[table.live] >= min(found.level, np.nextafter(found.point, np.inf))).any():
         cases.append((f"{total} is {high}", lever.do(0)))
     family += ", but no more than is allowed" * found.limited
+    legend = f"The amount is the level minus {stock}, and never below 0."
     return Rule(
-        clause, more=(more,) * bool(more), cases=cases, notes=notes, family=family, figures=figures
+        clause, more=more, cases=cases, notes=notes, legend=legend, family=family, figures=figures
     )
 
 
@@ -189,5 +199,6 @@ def _with_exceptions(rule: Rule, table: Table, cells: Indices) -> Rule:
     return Rule(
         f"{rule.clause}. As {'an exception' if cells.size == 1 else 'exceptions'}, {but}",
         Fit.NEAR,
+        legend=rule.legend,
         cases=rows + [(f"otherwise, {when}", do) for when, do in rule.cases],
     )

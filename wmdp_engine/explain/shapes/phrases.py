@@ -36,7 +36,7 @@ def amount(number: float) -> str:
 
 
 def at_most(number: float) -> str:
-    return figure(rounded(number, 2, ROUND_CEILING))
+    return figure(rounded(rounded(number, 10), 2, ROUND_CEILING))
 
 
 def between(low: float, high: float) -> str:

@@ -14,65 +14,96 @@ from wmdp_engine.trusted.arrays import Vector
 
 MOSTLY = 0.9
 BANDS = 10
+SETTLED_SHARE = 0.5
+RANGES_NOTE = "The rows give ranges; the table has the action for each state."
 
 
 def in_ranges(table: Table) -> Rule:
     names = [scale.name for scale in table.scales]
     causes = joined(names) if len(", ".join(names)) <= 70 else f"{len(names)} variables"
-    more = _trends(table) if table.lever.labels is None else _commonest(table)
     cases, notes = rows_of(table)
     clause = f"{table.lever.do_one_of(table.values)}, depending on {causes}"
+    more = _trends(table) if table.lever.labels is None else ()
+    more = (*_settled(table), *more, *_commonest(table))
     return Rule(clause, Fit.RANGES, more=more, cases=cases, notes=notes)
 
 
-def rows_of(table: Table) -> tuple[Rows, tuple[str, ...]]:
+def rows_of(table: Table, most: int = MOST_ROWS) -> tuple[Rows, tuple[str, ...]]:
     """A short table in full, and a long one by the variable that tells most."""
-    if exact := exact_rows(table):
+    if (exact := exact_rows(table)) and len(exact[0]) <= most:
         return exact
-    if len(table.scales) == 1 and table.scales[0].labels is not None:
-        return _by_action(table)
+    if _is_a_list(table, most):
+        return _by_action(table, most)
     axis = max(range(len(table.scales)), key=lambda axis: _telling(table, axis))
     scale, lines = table.scales[axis], np.moveaxis(table.values, axis, 0)
-    rows: list[tuple[str, str]] = []
-    for where, cells in _bands(scale):
-        if not np.isnan(lines[cells]).all():
-            rows.append((f"{scale.name} is {where}", table.lever.do_one_of(lines[cells])))
-    return rows, ("The rows give ranges; the table has the action for each state.",)
+    rows = [
+        (
+            f"{scale.name} is {where}",
+            table.lever.do_one_of(lines[cells]) + _usual(table, lines[cells]),
+        )
+        for where, cells in _bands(scale, most)
+        if not np.isnan(lines[cells]).all()
+    ]
+    if len({do for _, do in rows}) == 1:
+        return [], ("The table has the action for each state.",)
+    return rows, (RANGES_NOTE,)
 
 
-def _telling(table: Table, axis: int) -> tuple[bool, bool, float]:
-    """Time first, and then the variable whose values leave the least spread in the action."""
+def _is_a_list(table: Table, most: int) -> bool:
+    """Of states that have names, or whose numbers tell nothing of the action."""
+    if len(table.scales) > 1 or table.scales[0].continuous:
+        return False
+    if table.scales[0].labels is not None:
+        return True
+    taken = table.values[table.live]
+    jumpy = np.count_nonzero(np.diff(taken)) > taken.size / 5 and not _trend(taken)
+    return bool(jumpy and np.unique(table.values[table.sample]).size <= min(most, 4))
+
+
+def _usual(table: Table, values: Vector) -> str:
+    """The action that most of these cells take, unless all do."""
+    taken = values[~np.isnan(values)]
+    middle = np.partition(taken, taken.size // 2)[taken.size // 2]
+    share = 100 * int((taken == middle).sum()) // taken.size
+    return f"; {table.lever.value(middle)} in {share}% of the cells" if 60 <= share < 100 else ""
+
+
+def _telling(table: Table, axis: int) -> float:
+    """How much of the action's spread a variable's bands account for."""
     scale, at, taken = table.scales[axis], table.sample[axis], table.values[table.sample]
-    bands = at * min(scale.size, BANDS) // scale.size
-    between = np.bincount(bands, taken - taken.mean()) ** 2 / np.maximum(np.bincount(bands), 1)
-    return scale.is_step, scale.labels is None or scale.size <= MOST_ROWS, float(between.sum())
+    if scale.labels is not None and scale.size > MOST_ROWS:
+        return -1
+    bands = at * min(scale.size, MOST_ROWS) // scale.size
+    sums = np.bincount(bands, taken - taken.mean())
+    return float((sums**2 / np.maximum(np.bincount(bands), 1)).sum())
 
 
-def _bands(scale: Scale) -> list[tuple[str, slice]]:
+def _bands(scale: Scale, most: int) -> list[tuple[str, slice]]:
     if not scale.continuous:
-        width = math.ceil(scale.size / MOST_ROWS)
+        width = math.ceil(scale.size / most)
         ends = [(a, min(a + width, scale.size)) for a in range(0, scale.size, width)]
         return [(scale.stretch(a, b - 1), slice(a, b)) for a, b in ends]
     # Round limits need not be edges, so a band takes in every cell that it touches.
     low, high = float(scale.low[0]), float(scale.high[-1])
-    unit = 10.0 ** math.floor(math.log10((high - low) / BANDS))
-    width = next(unit * k for k in (1, 2, 5, 10, 20) if (high - low) / (unit * k) <= BANDS)
+    least = (high - low) / max(min(BANDS, most - 1), 1)
+    unit = 10.0 ** math.floor(math.log10(least))
+    width = next(unit * k for k in (1, 2, 2.5, 5, 10, 20) if unit * k >= least)
     marks = {rounded(k * width, 12) for k in range(int(low // width), int(high // width) + 2)}
-    cuts = [-np.inf, *sorted(x for x in marks if low + width / 4 < x < high - width / 4), np.inf]
+    inner = sorted(x for x in marks if low + width / 4 < x < high - width / 4)
     bands = []
-    for a, b in pairwise(cuts):
-        ends = [f"at least {figure(a)}"] if a > -np.inf else []
-        ends += [f"below {figure(b)}"] if b < np.inf else []
+    for a, b in pairwise([-np.inf, *inner[: most - 1], np.inf]):
+        limits = [f"at least {figure(a)}"] if a > -np.inf else []
+        limits += [f"below {figure(b)}"] if b < np.inf else []
         first = max(int(np.searchsorted(scale.low, a, "right")) - 1, 0)
         cells = slice(first, int(np.searchsorted(scale.low, b)))
-        bands.append((" but ".join(ends) or "anything", cells))
+        bands.append((" but ".join(limits) or "anything", cells))
     return bands
 
 
-def _by_action(table: Table) -> tuple[Rows, tuple[str, ...]]:
+def _by_action(table: Table, most: int) -> tuple[Rows, tuple[str, ...]]:
     scale = table.scales[0]
     actions, counts = np.unique(table.values[table.live], return_counts=True)
-    shown = np.argsort(-counts, kind="stable")[:MOST_ROWS]
+    shown = np.argsort(-counts, kind="stable")[:most]
     rows = [
         (f"{scale.name} is {scale.among(np.flatnonzero(table.values == x))}", table.lever.do(x))
         for x in actions[shown]
@@ -82,10 +113,39 @@ def _by_action(table: Table) -> tuple[Rows, tuple[str, ...]]:
     return rows, (note,) * bool(unnamed)
 
 
+def _settled(table: Table) -> tuple[str, ...]:
+    """The ends of a variable's range in which the action is the same, if they are most of it."""
+    for axis, scale in enumerate(table.scales):
+        if not scale.is_quantity:
+            continue
+        lines = np.moveaxis(table.values, axis, 0).reshape(scale.size, -1)
+        least, greatest = np.fmin.reduce(lines, 1), np.fmax.reduce(lines, 1)
+        acting = np.flatnonzero(~np.isnan(least))
+        only = np.where(least == greatest, least, np.nan)[acting]
+        first, last = int((only == only[0]).argmin()), int((only == only[-1])[::-1].argmin())
+        ends = [(only[0], None, int(acting[first - 1]))] if first else []
+        ends += [(only[-1], int(acting[-last]), None)] if last else []
+        if first + last >= SETTLED_SHARE * acting.size:
+            value, name = table.lever.value, scale.name
+            said = [f"{value(x)} whenever {name} is {scale.stretch(a, b)}" for x, a, b in ends]
+            return (f"It is {', and '.join(said)}.",)
+    return ()
+
+
 def _commonest(table: Table) -> tuple[str, ...]:
-    counts = np.bincount(table.values[table.live].astype(int))
-    top, share = table.lever.value(int(counts.argmax())), f"{counts.max():,} of {counts.sum():,}"
-    return (f"The commonest is {top}, in {share} cases.",)
+    taken = table.values[table.live]
+    if table.lever.labels is not None:
+        counts = np.bincount(taken.astype(int))
+        top, share = table.lever.value(int(counts.argmax())), 100 * counts.max() // taken.size
+        return (f"The commonest is {top}, in {share}% of the table's cells.",) if share else ()
+    if np.unique(table.values[table.sample]).size == 2:
+        lows, highs = (100 * int((taken == end).sum()) // taken.size for end in table.span)
+        top = table.lever.value(table.span[highs > lows])
+        return (f"The commonest is {top}, in {max(lows, highs)}% of the table's cells.",)
+    share = 100 * int(((taken == table.span[0]) | (taken == table.span[1])).sum()) // taken.size
+    if 60 <= share < 100:
+        return (f"It is at one of those two ends in {share}% of the table's cells.",)
+    return ()
 
 
 def _trends(table: Table) -> tuple[str, ...]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from wmdp_engine.explain.shapes.gains import linear_gain
+from wmdp_engine.explain.shapes.gains import ROUGH_SHARE, linear_gain, nearly_constant
 from wmdp_engine.explain.shapes.groups import Group, merged, rule_by_group
 from wmdp_engine.explain.shapes.levels import up_to_level
-from wmdp_engine.explain.shapes.ranges import in_ranges, rows_of
+from wmdp_engine.explain.shapes.ranges import RANGES_NOTE, in_ranges, rows_of
 from wmdp_engine.explain.shapes.rule import MOST_ROWS, Fit, Rule
 from wmdp_engine.explain.shapes.runs import few_actions
 from wmdp_engine.explain.shapes.table import Table
@@ -31,8 +31,11 @@ def rule_of(table: Table) -> Rule:
         return in_ranges(table)
     if table.scales and not found.cases:
         cases, notes = rows_of(table)
-        return replace(found, cases=cases, notes=found.notes + notes)
-    return found
+        # Beside a close formula, rows of ranges would say less than it does.
+        rough = found.figures and found.central_error > ROUGH_SHARE * np.ptp(table.span)
+        if cases and (rough or RANGES_NOTE not in notes):
+            found = replace(found, cases=cases, notes=found.notes + notes)
+    return replace(found, notes=found.deviation + found.notes)
 
 
 def _where_free(rule: Rule) -> Rule:
@@ -44,12 +47,14 @@ def _where_free(rule: Rule) -> Rule:
 
 def _recognised(table: Table) -> Rule | None:
     best = _shape(table)
-    if best and (best.fit == Fit.EXACT or any(scale.continuous for scale in table.scales)):
+    if best and best.fit == Fit.EXACT:
         return best
     for axes in _splits(table):
         groups = _groups(table, axes)
-        rule = groups and rule_by_group(table, axes, groups)
-        if rule and (best is None or rule.fit < best.fit):
+        if not groups or (rule := rule_by_group(table, axes, groups)) is None:
+            continue
+        closer = best and max(group.rule.error for group in groups) < best.error / 2
+        if best is None or rule.fit < best.fit or (closer and rule.fit == best.fit):
             best = rule
             if rule.fit == Fit.EXACT:
                 break
@@ -62,7 +67,7 @@ def _shape(table: Table) -> Rule | None:
     level = up_to_level(table)
     if level and level.fit == Fit.EXACT:
         return level
-    return few_actions(table) or level or linear_gain(table)
+    return few_actions(table) or level or nearly_constant(table) or linear_gain(table)
 
 
 def _splits(table: Table) -> Iterator[tuple[int, ...]]:
@@ -105,8 +110,8 @@ def _groups(table: Table, axes: tuple[int, ...]) -> list[Group] | None:
             part = part.at(axis, int(cell))
         part = part.reduced()
         rule = _shape(part)
-        shapeless += rule is None
-        if shapeless > firsts.size // 4:
+        shapeless += (end - first) * (rule is None)
+        if shapeless > len(slices) // 4:
             return None
         groups.append(Group(np.arange(first, end), rule or in_ranges(part)))
     return merged(table, axes, groups)

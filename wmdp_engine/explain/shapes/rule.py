@@ -24,10 +24,14 @@ class Rule:
     """An instruction that is true of the table, to within `error`."""
     fit: Fit = Fit.EXACT
     error: float = 0
+    central_error: float = 0
+    """The same at the cells' centres alone."""
     more: tuple[str, ...] = ()
     """Sentences to follow it, of which a headline takes the first that it has room for."""
     cases: Rows = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    legend: str = ""
+    """What the clause means, for where the cases cannot spell it out."""
     family: str = ""
     """The instruction without its `figures`, which rules for several days or steps may share."""
     figures: dict[str, float] = field(default_factory=dict)
@@ -42,12 +46,14 @@ class Rule:
         longer = (f"{first} {second}" for second in self.more)
         return next((each for each in longer if len(each) <= LONGEST_HEADLINE), first)
 
-
-def deviation_note(error: float, at_centres: float) -> tuple[str, ...]:
-    if not error:
-        return ()
-    note = f"The table differs from this by at most {at_most(error)}"
-    if at_centres > 0.8 * error:
-        return (f"{note}.",)
-    centres = f"by at most {at_most(at_centres)}" if at_centres > 1e-6 * error else "not at all"
-    return (f"{note}, as it holds one action over each cell; at their centres, {centres}.",)
+    @property
+    def deviation(self) -> tuple[str, ...]:
+        """A note, where the cells' width is much of the error."""
+        if self.central_error >= 0.8 * self.error:
+            return ()
+        close = self.central_error < 1e-6 * self.error
+        gap = "agrees with" if close else f"is within {at_most(self.central_error)} of"
+        return (
+            f"The table holds one action over each cell. It {gap} the formula at the cells' "
+            f"centres, and is within {at_most(self.error)} of it everywhere.",
+        )

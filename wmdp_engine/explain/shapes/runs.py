@@ -35,7 +35,7 @@ def exact_rows(table: Table) -> tuple[Rows, tuple[str, ...]] | None:
 
 
 def rounding_note(scale: Scale, cuts: Iterable[int]) -> tuple[str, ...]:
-    if scale.continuous and any(scale.edge(cut)[2] for cut in cuts):
+    if scale.continuous and any(scale.edge(cut).rough for cut in cuts):
         return (f"The limits on {scale.name} are rounded, by at most a tenth of a cell.",)
     return ()
 

@@ -1,5 +1,6 @@
 """One action variable's value in each cell of a policy."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,6 @@ from wmdp_engine.trusted.conventions import STEP
 from wmdp_engine.trusted.documents.models import Finite
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.expressions import parse
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 SAMPLED_CELLS = 4000
@@ -96,6 +96,8 @@ def tables_of(
     problem: Problem, policy: Policy, ended: Mask, choices: Choices | None
 ) -> Iterator[Table]:
     scales, orders = zip(*(_scale(problem, axis) for axis in policy.axes), strict=True)
+    if sum(scale.is_quantity for scale in scales) > 1:
+        scales = tuple(replace(scale, alone=False) for scale in scales)
 
     def arranged(array: Vector) -> Vector:
         array = np.broadcast_to(array, policy.shape)
@@ -134,19 +136,26 @@ def _calendar_function(problem: Problem, name: str) -> str | None:
     data = None if isinstance(problem.model, Finite) else problem.model.data
     if data is None or name not in data.derive:
         return None
-    outermost = parse(data.derive[name], name).steps[-1].op
-    return outermost if outermost in ("weekday", "hour", "month") else None
+    call = re.fullmatch(r"\s*(weekday|hour|month)\s*\(\s*(\w+|`[^`]*`)\s*\)\s*", data.derive[name])
+    return call[1] if call else None
 
 
 def _lever(problem: Problem, policy: Policy, name: str) -> tuple[Lever, Vector]:
     """With its value in each of the policy's actions."""
-    taken, alone = [action[name] for action in policy.actions], len(policy.actions[0]) == 1
+    taken = [action[name] for action in policy.actions]
     if str in set(map(type, taken)):
         places = {label: place for place, label in enumerate(dict.fromkeys(taken))}
         held = np.array([places[label] for label in taken], float)
-        return Lever(shortened(name), list(places), 0, alone), held
+        return Lever(shortened(name), list(places), 0, False), held
     held, model = np.array(taken, float), problem.model
     ranged = not isinstance(model, Finite) and any(a.ranged for a in model.action if a.name == name)
     gaps = np.zeros(0) if ranged else np.diff(np.unique(held))
+    orders = list(filter(_is_an_order, policy.actions[0])) == [name]
     even = gaps.size and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0)
-    return Lever(shortened(name), None, float(f"{gaps[0]:.12g}") if even else 0, alone), held
+    return Lever(shortened(name), None, float(f"{gaps[0]:.12g}") if even else 0, orders), held
+
+
+def _is_an_order(name: str) -> bool:
+    words = set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words -= {"qty", "quantity", "amount", "size", "units", "to"}
+    return words in ({"order"}, {"orders"}, {"ordered"}, {"reorder"})

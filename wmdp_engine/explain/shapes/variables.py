@@ -1,6 +1,5 @@
 """A table's state and action variables, and how to speak of their values."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +22,17 @@ from wmdp_engine.trusted.arrays import Indices, Vector
 MOST_LISTED = 6
 
 
+@dataclass(frozen=True)
+class Edge:
+    at: float
+    goes_below: bool = False
+    """Whether that value itself is the lower cell's."""
+    rough: bool = False
+
+    def __str__(self) -> str:
+        return f"{'about ' * self.rough}{figure(self.at)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Scale:
     """A state variable, in rising cells. Names are held as their positions."""
@@ -37,6 +47,8 @@ class Scale:
     """Whether it tells the time, and so is no term of a formula."""
     is_step: bool = False
     quote: str = "'"
+    alone: bool = True
+    """Whether no other quantity could be meant where a sentence does not name it."""
 
     @property
     def size(self) -> int:
@@ -55,16 +67,16 @@ class Scale:
             return figure(float(self.low[cell]))
         return f"{self.quote}{shortened(str(self.labels[cell]))}{self.quote}"
 
-    def edge(self, cell: int) -> tuple[float, bool, bool]:
-        """A cell's lower edge, whether the cell below owns it, and whether it is rounded."""
+    def edge(self, cell: int) -> Edge:
+        """A cell's lower edge."""
         edge = float(self.low[cell])
         width = float((self.high - self.low)[max(cell - 1, 0) : cell + 1].min())
         if abs(edge) < 1e-12 * width:
-            return 0.0, edge > 0, False
+            return Edge(0.0, edge > 0)
         if is_short(edge):
             short = edge if edge.is_integer() else rounded(edge, 14)
-            return short, edge > short, False
-        return rounded(edge, digits_for(edge, width / 5)), False, True
+            return Edge(short, edge > short)
+        return Edge(rounded(edge, digits_for(edge, width / 5)), rough=True)
 
     def stretch(self, first: int | None, last: int | None) -> str:
         """What follows "x is", for the cells from one to another. None leaves an end open."""
@@ -82,13 +94,12 @@ class Scale:
         return f"{self.label(start)} {'or' if end == start + 1 else 'to'} {self.label(end)}"
 
     def _interval(self, first: int | None, last: int | None) -> str:
-        ends = []
-        if first:
-            edge, above, rough = self.edge(first)
-            ends.append(f"{'above' if above else 'at least'} {'about ' * rough}{figure(edge)}")
-        if last is not None and last + 1 < self.size:
-            edge, owned, rough = self.edge(last + 1)
-            ends.append(f"{'at most' if owned else 'below'} {'about ' * rough}{figure(edge)}")
+        lower = self.edge(first) if first else None
+        upper = self.edge(last + 1) if last is not None and last + 1 < self.size else None
+        if lower and upper and lower.rough and upper.rough:
+            return f"between about {figure(lower.at)} and {figure(upper.at)}"
+        ends = [f"{'above' if lower.goes_below else 'at least'} {lower}"] if lower else []
+        ends += [f"{'at most' if upper.goes_below else 'below'} {upper}"] if upper else []
         return " but ".join(ends) or "anything"
 
     def among(self, cells: Indices) -> str:
@@ -105,19 +116,12 @@ class Lever:
     labels: Sequence[Any] | None
     pack: float
     """The even gap between its listed values, or 0."""
-    alone: bool
-    """Whether it is the only one, so that a verb may stand for it."""
-
-    @cached_property
-    def orders(self) -> bool:
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
-        rest = set(words) - {"qty", "quantity", "amount", "size", "units", "to"}
-        named = rest in ({"order"}, {"orders"}, {"ordered"}, {"reorder"})
-        return named and self.alone and self.labels is None
+    orders: bool
+    """Whether the verb "order" may stand for it."""
 
     @property
     def verb(self) -> str:
-        if self.name == "action" and self.alone:
+        if self.name == "action":
             return "choose" if self.labels is not None else "choose action"
         return "order" if self.orders else f"set {self.name} to"
 
@@ -134,6 +138,8 @@ class Lever:
         low, high = float(np.nanmin(values)), float(np.nanmax(values))
         if low == high:
             return self.do(low)
+        if self.labels is None and 0 < high - low < 1.5 * self.pack:
+            return f"{self.do(low)} or {self.value(high)}"
         if self.labels is None:
             return f"{self.verb} {between(low, high)}"
         used = np.flatnonzero(np.bincount(values[~np.isnan(values)].astype(int)))
