@@ -73,6 +73,32 @@ def test_days_are_named_only_where_they_come_from_weekday(derived, listed):
     assert words.cases[-1][1] == "order nothing" and len(words.cases) == 5
 
 
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        ({}, "at most 10 at a time"),
+        ({"allowed": "order <= 10 - (stock == 1)"}, "no more than is allowed"),
+    ],
+)
+def test_a_limit_that_binds_on_some_days_keeps_the_levels_in_the_headline(model, limit):
+    def rule(stock, day):
+        return min(max(LEVELS[day] - stock, 0), 10 - (stock == 1 and bool(model)))
+
+    words = words_for([STOCK, whole("day", 6)], rule, options=ORDERS, **model)
+    assert "6, 6, 6, 7, 11, 14 and none" in words.headline and f"{limit}." in words.headline
+
+
+def test_rules_of_several_kinds_lead_with_the_commonest():
+    def rule(stock, day):
+        return 0 if day == "sun" else (20 - stock) * (stock <= 5 + (day == "sat"))
+
+    days = {"name": "day", "values": ["thu", "fri", "sat", "sun"]}
+    assert words_for([STOCK, days], rule, options=ORDERS).headline == (
+        "When day is 'thu' or 'fri': when stock is 5 or less, order up to 20; otherwise order "
+        "nothing. The rule changes with day."
+    )
+
+
 def test_a_long_horizon_gives_the_first_step_and_the_range_of_the_rest():
     axes = [whole("step", 27), STOCK]
     words = words_for(axes, lambda step, x: max(30 - step - x, 0), options=ORDERS)

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.explain.shapes.phrases import amount, at_most, between, figure, joined, sentence
-from wmdp_engine.explain.shapes.rule import LONGEST_HEADLINE, MOST_ROWS, Fit, Rows, Rule
+from wmdp_engine.explain.shapes.rule import (
+    LARGEST,
+    LEVEL,
+    WITHIN_ALLOWED,
+    LONGEST_HEADLINE,
+    MOST_ROWS,
+    Fit,
+    Rows,
+    Rule,
+)
 from wmdp_engine.explain.shapes.table import Table
 from wmdp_engine.explain.shapes.variables import MOST_LISTED
 from wmdp_engine.trusted.arrays import Indices
@@ -78,8 +87,9 @@ def _when(table: Table, axes: tuple[int, ...], slices: Indices) -> str:
 
 
 def _family(rules: list[Rule]) -> str:
-    families = {rule.family for rule in rules}
-    return families.pop() if len(families) == 1 else ""
+    if not rules[0].family or any(rule.family != rules[0].family for rule in rules):
+        return ""
+    return rules[0].family + f", but {WITHIN_ALLOWED}" * any(rule.limited for rule in rules)
 
 
 def _spreads(rules: list[Rule]) -> str:
@@ -112,6 +122,10 @@ def _gist(table: Table, axes: tuple[int, ...], groups: list[Group]) -> Rule:
         options.append(Rule(f"{now}. Later steps differ"))
     if family:
         options.append(Rule(f"{family}. Depending on {names}, {_spreads(rules)}", error=error))
+    widest = max(groups, key=lambda group: (bool(group.rule.family), group.slices.size))
+    if widest.rule.fit != Fit.RANGES:
+        when = _when(table, axes, widest.slices)
+        options.append(Rule(f"when {when}: {widest.rule.text}. The rule changes with {names}"))
     options.append(
         Rule(f"{table.lever.do_one_of(table.values)}, by a rule that depends on {names}")
     )
@@ -123,19 +137,23 @@ def _each_level(table: Table, axis: int, groups: list[Group]) -> Rule | None:
     scale, lever = table.scales[axis], table.lever
     rules = {int(cell): group.rule for group in groups for cell in group.slices[: WEEK + 1]}
     acting = [rule for rule in rules.values() if rule.clause != lever.do(0)]
-    plain = all(list(rule.figures) == ["the level"] for rule in acting)
+    caps = {rule.figures[LARGEST] for rule in acting if LARGEST in rule.figures}
+    plain = all(rule.figures.keys() - {LARGEST} == {LEVEL} for rule in acting)
+    plain &= caps <= {table.span[1]} and bool(acting)
     if scale.size > WEEK or len(rules) < scale.size or not (plain and _family(acting)):
         return None
     levels = [
-        figure(rule.figures["the level"]) if rule.figures else "none"
-        for _, rule in sorted(rules.items())
+        figure(rule.figures[LEVEL]) if rule.figures else "none" for _, rule in sorted(rules.items())
     ]
     if scale.labels is None:
         each = f"{joined(levels)} as {scale.name} goes from {scale.label(0)} to {scale.label(-1)}"
     else:
         each = ", ".join(f"{scale.label(at).strip(scale.quote)} {x}" for at, x in enumerate(levels))
     error = max(rule.error for rule in acting)
-    return Rule(f"{acting[0].family}, which depends on {scale.name}: {each}", error=error)
+    limits = [f"at most {amount(cap)} at a time" for cap in caps]
+    limits += [WITHIN_ALLOWED] * any(rule.limited for rule in acting)
+    aim = acting[0].family.replace(" a level", f" a level that depends on {scale.name}", 1)
+    return Rule(f"{aim}: {each}{f'; but {joined(limits)}' * bool(limits)}", error=error)
 
 
 def _blocks(table: Table, axes: tuple[int, ...], groups: list[Group]) -> Rows:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wmdp_engine.explain.shapes.phrases import amount, digits_for, figure, is_short, joined, rounded
-from wmdp_engine.explain.shapes.rule import Fit, Rows, Rule
+from wmdp_engine.explain.shapes.rule import LARGEST, LEVEL, WITHIN_ALLOWED, Fit, Rows, Rule
 from wmdp_engine.explain.shapes.runs import rounding_note
 from wmdp_engine.explain.shapes.table import Table
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
@@ -153,11 +153,11 @@ def _worded(table: Table, found: Level, position: Vector, about: str = "") -> Ru
     terms = f" or just above, in multiples of {figure(found.pack)}" * bool(found.pack)
     counting = f", counting {total}" * (lever.orders and not table.scales[0].alone)
     limits = [f"at most {amount(found.cap)} at a time"] if found.cap < np.inf else []
-    limits += ["no more than is allowed"] * found.limited
+    limits += [WITHIN_ALLOWED] * found.limited
     but = f", but {joined(limits)}" * bool(limits)
     gap = f"{about}{level} minus {stock}"
     gap += f", rounded up to a multiple of {figure(found.pack)}" * bool(found.pack)
-    figures, notes, more = {"the level": found.level}, tuple[str, ...](), tuple[str, ...]()
+    figures, notes, more = {LEVEL: found.level}, tuple[str, ...](), tuple[str, ...]()
     low, high, family = f"below {level}", f"{level} or more", f"{aim} a level{terms}{counting}"
     if found.point < np.inf:
         low, high, figures["the reorder point"], notes = _sides(table, found.point, position)
@@ -171,14 +171,20 @@ def _worded(table: Table, found: Level, position: Vector, about: str = "") -> Ru
         )
         more += (f"Order nothing when {total} is {about}{high}.",)
     if found.cap < np.inf:
-        figures["the largest amount"] = found.cap
+        figures[LARGEST] = found.cap
     cases = [(f"{total} is {low}", f"{lever.verb} {gap}{but}")]
     if (position[table.live] >= min(found.level, np.nextafter(found.point, np.inf))).any():
         cases.append((f"{total} is {high}", lever.do(0)))
-    family += ", but no more than is allowed" * found.limited
     legend = f"The amount is the level minus {stock}, and never below 0."
     return Rule(
-        clause, more=more, cases=cases, notes=notes, legend=legend, family=family, figures=figures
+        clause,
+        more=more,
+        cases=cases,
+        notes=notes,
+        legend=legend,
+        family=family,
+        figures=figures,
+        limited=found.limited,
     )
 
 

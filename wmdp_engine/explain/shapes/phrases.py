@@ -32,7 +32,9 @@ def digits_for(number: float, detail: float) -> int:
 
 
 def amount(number: float) -> str:
-    return figure(number) if is_short(number) else f"about {figure(rounded(number, SHOWN_DIGITS))}"
+    if is_short(number):
+        return figure(number)
+    return f"about {figure(rounded(number, max(SHOWN_DIGITS, digits_for(number, 0.1))))}"
 
 
 def at_most(number: float) -> str:

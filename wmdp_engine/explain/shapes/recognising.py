@@ -14,7 +14,7 @@ from wmdp_engine.explain.shapes.rule import MOST_ROWS, Fit, Rule
 from wmdp_engine.explain.shapes.runs import few_actions
 from wmdp_engine.explain.shapes.table import Table
 
-MOST_SLICES = 200
+MOST_SLICES = 400
 """Each is fitted by itself, so this limits the time."""
 
 

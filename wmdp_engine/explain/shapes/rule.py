@@ -7,6 +7,8 @@ from wmdp_engine.explain.shapes.phrases import at_most, sentence
 
 LONGEST_HEADLINE = 200
 MOST_ROWS = 14
+LEVEL, LARGEST = "the level", "the largest amount"
+WITHIN_ALLOWED = "no more than is allowed"
 
 Rows = list[tuple[str, str]]
 
@@ -35,6 +37,8 @@ class Rule:
     family: str = ""
     """The instruction without its `figures`, which rules for several days or steps may share."""
     figures: dict[str, float] = field(default_factory=dict)
+    limited: bool = False
+    """Whether `allowed` cuts the amount short anywhere, which `family` leaves unsaid."""
 
     @property
     def text(self) -> str:
