@@ -60,7 +60,8 @@ def follow(text, state, largest=math.inf):
         low, high = again(m[1])
         return low - number(m[2]), high + number(m[2])
     if m := re.fullmatch(r"when (.*?), ((?:order|set) .*); otherwise (.*)", text):
-        return again(m[2] if holds(m[1], state) else m[3])
+        counted = state | {"counted": m[1].split(" is ")[0]}
+        return follow(m[2] if holds(m[1], state) else m[3], counted, largest)
     if m := re.fullmatch(r"always (.*)|(.*), depending on .*|(.*); \S+ in \d+% of the cells", text):
         return again(m[1] or m[2] or m[3])
     if text == "never order":
@@ -86,7 +87,7 @@ def _level(text, state, largest):
         return None
     amount = max(number(level) - sum(state[name] for name in names.split(" + ")), 0)
     if pack := re.search(rf"multiples? of ({N})", text):
-        amount = math.ceil(amount / number(pack[1])) * number(pack[1])
+        amount = math.ceil(round(amount / number(pack[1]), 9)) * number(pack[1])
     if cap := re.search(rf"at most ({N}) at a time", text):
         amount = min(amount, number(cap[1]))
     if "no more than is allowed" in text:

@@ -24,12 +24,10 @@ def checked(problem, policy, by_headline=True, largest=lambda state: math.inf):
     words, ended = policy_in_words(problem, policy), ended_cells(problem, policy)
     assert len(words.headline) <= 200 and len(words.cases) <= 14
     said = instruction(words.headline)
-    counted = re.match(r"when ([\w +]+?) is", said)
     for state in states_of(policy):
         if ended[policy.locate(state)[0]]:
             continue
         (action,), most = policy.act(state).values(), largest(state)
-        state |= {"counted": counted[1]} if counted else {}
         if by_headline:
             assert admits(follow(said, state, most), action), (words, state, action)
         row = next((do for when, do in words.cases if holds(when, state)), None)

@@ -43,8 +43,9 @@ def at_most(number: float) -> str:
 
 def between(low: float, high: float) -> str:
     """Rounded outward."""
+    detail = (high - low) / 10
     ends = (
-        end if is_short(end) else rounded(end, digits_for(end, (high - low) / 10), rounding)
+        end if is_short(end) else rounded(end, max(3, digits_for(end, detail)), rounding)
         for end, rounding in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
     )
     return "between {} and {}".format(*map(figure, ends))

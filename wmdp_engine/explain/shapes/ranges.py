@@ -80,8 +80,8 @@ def _telling(table: Table, axis: int) -> float:
 
 def _bands(scale: Scale, most: int) -> list[tuple[str, slice]]:
     if not scale.continuous:
-        width = math.ceil(scale.size / most)
-        ends = [(a, min(a + width, scale.size)) for a in range(0, scale.size, width)]
+        count = math.ceil(scale.size / most)
+        ends = [(a, min(a + count, scale.size)) for a in range(0, scale.size, count)]
         return [(scale.stretch(a, b - 1), slice(a, b)) for a, b in ends]
     # Round limits need not be edges, so a band takes in every cell that it touches.
     low, high = float(scale.low[0]), float(scale.high[-1])
@@ -123,7 +123,8 @@ def _settled(table: Table) -> tuple[str, ...]:
         acting = np.flatnonzero(~np.isnan(least))
         only = np.where(least == greatest, least, np.nan)[acting]
         first, last = int((only == only[0]).argmin()), int((only == only[-1])[::-1].argmin())
-        ends = [(only[0], None, int(acting[first - 1]))] if first else []
+        ends: list[tuple[float, int | None, int | None]] = []
+        ends += [(only[0], None, int(acting[first - 1]))] if first else []
         ends += [(only[-1], int(acting[-last]), None)] if last else []
         if first + last >= SETTLED_SHARE * acting.size:
             value, name = table.lever.value, scale.name

@@ -30,7 +30,7 @@ def exact_rows(table: Table) -> tuple[Rows, tuple[str, ...]] | None:
         return rows, rounding_note(scale, cuts)
     if table.live.sum() > MOST_ROWS:
         return None
-    cells = np.flatnonzero(table.live)
+    cells = np.flatnonzero(table.live).tolist()
     return [(table.place(cell), lever.do(table.values.flat[cell])) for cell in cells], ()
 
 

@@ -61,7 +61,7 @@ class Table:
         return middle, reach
 
     def at(self, axis: int, cell: int) -> Self:
-        index = (slice(None),) * axis + (cell, ...)
+        index: Any = (slice(None),) * axis + (cell, ...)
         return self._without(axis, self.values[index], self.at_limit[index], self.forced[index])
 
     def where_free(self) -> Self:

@@ -145,4 +145,4 @@ class Lever:
         used = np.flatnonzero(np.bincount(values[~np.isnan(values)].astype(int)))
         if used.size > 3:
             return f"{self.verb} one of {used.size:,} options"
-        return f"{self.verb} {joined([self.value(each) for each in used], 'or')}"
+        return f"{self.verb} {joined([self.value(each) for each in used.tolist()], 'or')}"
