@@ -9,6 +9,7 @@ from service.web.numbers import about, at_least, at_most, band_digits
 from service.web.views import Array
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.plain import estimate_shown
+from wmdp_engine.explain.stated import RELATIVE_PAD
 from wmdp_engine.trusted.documents.certificate import Measured, Value
 
 
@@ -28,6 +29,10 @@ class Residue:
     def loss(self, bound: float) -> str:
         return "0, up to rounding" if bound <= self.level else at_most(bound)
 
+    def cleared(self, number: float, is_loss: bool = False) -> float:
+        """A number in another unit than the loss must also be tiny in itself to be taken for 0."""
+        return 0.0 if abs(number) <= (self.level if is_loss else min(self.level, 1e-10)) else number
+
     def exact(self, lower: float, upper: float) -> float | None:
         """The one number that a band stands for, if only rounding keeps its ends apart."""
         return float(_middle(lower, upper)) if self._closed(lower, upper) else None
@@ -42,8 +47,9 @@ class Residue:
         if (exact := self.exact(lower, upper)) is not None:
             return about(exact, 7)
         digits = band_digits(lower, upper)
-        low = 0.0 if -self.level <= lower < 0 else lower
-        high = 0.0 if 0 < upper <= self.level else upper
+        # An end that is truly 0 was padded, by a share of the band's width.
+        hair = self.level + 2 * RELATIVE_PAD * (upper - lower)
+        low, high = (0.0 if abs(end) <= hair else end for end in (lower, upper))
         return f"{at_least(low, digits)} to {at_most(high, digits)}"
 
     def removed_from(self, table: DecisionTable) -> DecisionTable:

@@ -156,6 +156,8 @@ def test_a_small_bound_that_is_no_rounding_stays():
     residue = Residue.of(table, 0.002, optimal=False)
     assert (residue.loss(0.002), residue.band(-0.001, 0.001)) == ("0.002", "-0.001 to 0.001")
     assert residue.loss(1e-11) == "0, up to rounding"
+    assert [residue.cleared(each) for each in (8e-8, 9e-15)] == [8e-8, 0]
+    assert residue.band(-8.7e-7, 8.663) == "0 to 8.663"
 
 
 @pytest.mark.parametrize("name", ["walk", "free"])
