@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from service.store import blobs, certificates, jobs, log, series, tables
 from service.store.data_parts import DataPart
 from service.store.database import NotFoundError
-from service.store.listing import dataset_tag
+from service.store.tags import dataset_tag
 from wmdp.audit.envelopes import peek
 from wmdp.audit.records import Statement
 from wmdp.audit_schemas import Activation, Filing

@@ -73,7 +73,7 @@ def relative_bound(certificate: Certificate) -> tuple[str, str] | None:
 
 def verdict_explained(certificate: Certificate) -> str:
     if certificate.verdict == "certified":
-        return "the bound is proved, given the assumptions. That alone does not say whether to use the policy"
+        return "the bound is proved, given the assumptions. That alone is no approval"
     if certificate.verdict == "doubted":
         return "the data speak against an assumption, so the bound may not hold"
     if certificate.limits and certificate.limits.status != "met":
