@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from wmdp_engine.advising import add_advice, recommend
 from wmdp_engine.choosing.learn import learn
 from wmdp_engine.comparing.backtest import backtest_of
 from wmdp_engine.comparing.baseline import baseline_assumptions, require_baseline, require_earlier
@@ -13,28 +14,22 @@ from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import log_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
-from wmdp_engine.explain.circumstances import Circumstances
 from wmdp_engine.explain.overflow import overflow_warnings, overflows_of
-from wmdp_engine.explain.recommendation import recommendation_of
-from wmdp_engine.explain.shapes import policy_in_words
-from wmdp_engine.explain.stated import Stated
-from wmdp_engine.explain.wording import guarantee, idle_declarations, warnings_of
+from wmdp_engine.explain.wording import idle_declarations, warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
 from wmdp_engine.inputs import read_inputs
-from wmdp_engine.measuring.pipeline import limited_again, with_measures
-from wmdp_engine.measuring.telling import advice_on_limits, tell
+from wmdp_engine.measuring.pipeline import with_measures
+from wmdp_engine.measuring.telling import tell
 from wmdp_engine.packing import pack, problem_file
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.planning.guarantee import plan
-from wmdp_engine.planning.pilot import advise
-from wmdp_engine.planning.tolerance import tolerance_curve
 from wmdp_engine.preflight import preflight
-from wmdp_engine.solving import solve, solve_again
+from wmdp_engine.solving import solve
 from wmdp_engine.trusted.documents.archive import PROBLEM
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
+from wmdp_engine.trusted.documents.samples import DATA
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.noise.idle import without_idle_noise
@@ -102,13 +97,11 @@ def certify(
     if outcome:
         tell(certificate, outcome)
     case = Case(problem, tables, solved.recipe)
-    cost = guarantee(problem, claims, certificate.value, certificate.confidence)
     if problem.baseline:
         report("comparing with the baseline", 0.25)
         free = (outcome and outcome.free) or claims
         certificate.improvement, exhibits = improvement_of(case, solved, free)
-        certificate.summary += (saving := f" {in_words(certificate.improvement)}")
-        cost += saving
+        certificate.summary += f" {in_words(certificate.improvement)}"
         files |= exhibits
     importance, overflows = log_importance(claims, witness), overflows_of(problem, claims)
     certificate.warnings = [
@@ -126,29 +119,7 @@ def certify(
         certificate.warnings += warnings
         files |= series
 
-    def again(problem: Problem, tables: Tables) -> Stated:
-        if outcome and outcome.choice and outcome.choice.multipliers.any():
-            return limited_again(problem, tables, outcome)
-        return solve_again(problem, tables, solved)
-
-    def rerun(samples: Samples, done: float) -> Stated:
-        report("estimating the sample size", 0.3 + 0.6 * done)
-        return again(problem, tables | {DATA: samples})
-
-    advised = recipe.shares and problem.sample_advice
-    if advised and outcome and certificate.limits and certificate.limits.status != "met":
-        certificate.sample_size = advice_on_limits(certificate, outcome)
-    elif advised:
-        certificate.sample_size = advise(
-            problem, tables[DATA], claims, solved.estimate, importance, rerun
-        )
-        report("estimating what a drift would cost", 0.9)
-        certificate.tolerance = tolerance_curve(
-            problem, tables[DATA], claims, lambda drifting: again(drifting, tables)
-        )
-    words, known = (
-        policy_in_words(stated, found.policy).headline,
-        Circumstances.of(problem, overflows),
-    )
-    certificate.recommendation = recommendation_of(certificate, known, words, cost)
+    if recipe.shares and problem.sample_advice:
+        add_advice(certificate, case, solved, outcome, importance, report)
+    recommend(certificate, stated, claims, overflows)
     return Result(certificate, None, files)

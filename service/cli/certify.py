@@ -62,7 +62,7 @@ def certify(
         _check_destination(save_policy, path, problem)
     outcome = _outcome(path, problem, server)
     if mend and isinstance(outcome, tuple):
-        outcome = _mended(path, server, outcome, as_json)
+        problem, outcome = _mended(path, server, problem, outcome, as_json)
     if not isinstance(outcome, tuple):
         if as_json:
             display.print_json(outcome)
@@ -74,8 +74,7 @@ def certify(
         display.print_json(certificate)
     else:
         issued = certificate.id if server else "unsigned and not stored; --server issues one"
-        start = problem.start[0] if problem.start else None
-        facts = [*display.certificate_facts(certificate, policy, start), ("certificate", issued)]
+        facts = [*display.certificate_facts(certificate, policy, problem), ("certificate", issued)]
         display.print_facts(facts)
     if save_policy:
         write_policy(policy, save_policy)
@@ -103,8 +102,10 @@ def _outcome(
         return _remote(_anchored(mended, problem, path) if mended else path, server, progress)
 
 
-def _mended(path: Path, server: str | None, outcome: "Certified", as_json: bool) -> "Certified":
-    """With `as_json`, the story goes to standard error."""
+def _mended(
+    path: Path, server: str | None, problem: "Problem", outcome: "Certified", as_json: bool
+) -> tuple["Problem", "Certified"]:
+    """The last problem that was certified. With `as_json`, the story goes to standard error."""
     from service.cli import display
     from wmdp_engine.formats.problem_file import load_document
     from wmdp_engine.parsing import parse_problem
@@ -120,21 +121,21 @@ def _mended(path: Path, server: str | None, outcome: "Certified", as_json: bool)
             break
         patch, names = step
         patched = merged(document, patch)
-        doubts = [(each.name, each.detail) for each in outcome[0].assumptions if each.name in names]
         tell(
-            *(("mending", f"{name}: {detail}") for name, detail in doubts),
+            *(("mending", each.detail) for each in outcome[0].assumptions if each.name in names),
             ("changes", "\n".join(changes(document, patched))),
         )
         # On one line, so that it can be copied.
         typer.echo(f"patch    {json.dumps(patch)}\n", err=as_json)
         try:
-            again = _outcome(path, parse_problem(patched), server, patched)
+            mended = parse_problem(patched)
+            again = _outcome(path, mended, server, patched)
         except ProblemError as error:
             tell(("undone", f"the patched problem was refused: {error.detail}"))
             break
         assert isinstance(again, tuple)
-        document, outcome = patched, again
-    return outcome
+        document, problem, outcome = patched, mended, again
+    return problem, outcome
 
 
 def _anchored(document: dict[str, Any], problem: "Problem", path: Path) -> dict[str, Any]:

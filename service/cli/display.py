@@ -1,10 +1,9 @@
 """Results for a terminal. Users' text is never read as markup."""
 
 import json
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby, islice, product
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from service.cli.policy_lines import acting, policy_lines
 from service.web.numbers import (
     about,
     advised,
@@ -28,7 +28,8 @@ from service.web.numbers import (
     saved,
 )
 from service.web.views import has_input
-from wmdp_engine.formats.export import is_timed
+from wmdp_engine.explain.plain import assumed
+from wmdp_engine.explain.recommendation import TITLES, is_optimal, recommended
 from wmdp_engine.trusted.documents.certificate import (
     Certificate,
     FittedParameter,
@@ -40,11 +41,9 @@ from wmdp_engine.trusted.documents.certificate import (
     Value,
 )
 from wmdp_engine.trusted.documents.policy import Policy
+from wmdp_engine.trusted.documents.request import Problem
 
-POLICY_LINES = 12
-# The values shown of each state variable, by the number of those that vary.
-SAMPLED_VALUES = {1: 9, 2: 3}
-VERDICT_STYLES = {"certified": "bold green", "doubted": "bold yellow", "uninformative": "bold red"}
+ACTION_STYLES = {"use": "bold green", "gather_data": "bold yellow", "refine": "bold yellow"}
 
 Facts = Iterable[tuple[str, str | Text]]
 
@@ -96,19 +95,19 @@ def _print(table: Table, width: int | None) -> None:
 
 
 def certificate_facts(
-    certificate: Certificate, policy: Policy | None = None, start: Mapping[str, Any] | None = None
+    certificate: Certificate, policy: Policy | None = None, problem: Problem | None = None
 ) -> Facts:
-    verdict = Text(certificate.verdict, VERDICT_STYLES[certificate.verdict])
+    """Only the `problem` says where runs are over, so without it words stand for the table."""
     if certificate.name:
         yield "problem", certificate.name
-    if revocation := certificate.revocation:
-        yield "REVOKED", Text(f"{revocation.revoked_at}: {revocation.reason}", "bold red")
-    yield "verdict", verdict + (f", target {certificate.target}" if certificate.target else "")
-    yield "guarantee", certificate.summary
+    yield from _recommendation(certificate)
+    target = f", target {certificate.target}" if certificate.target else ""
+    yield "verdict", certificate.verdict + target
     loss = f"at most {at_most(certificate.loss_bound)}"
     if certificate.loss_lower_bound > 0:
         loss = f"at least {at_least(certificate.loss_lower_bound)} and {loss}"
-    yield "loss", f"{loss} ({certificate.loss_unit}), by the {certificate.method} bound"
+    loss = f"{loss} ({certificate.loss_unit}), by the {certificate.method} bound"
+    yield "loss", "0, up to rounding" if is_optimal(certificate) else loss
     yield (
         "probability" if certificate.loss_unit == "probability" else "value",
         _band(certificate.value),
@@ -122,17 +121,15 @@ def certificate_facts(
     for measure in certificate.measures:
         kept = f"; limit {limit(measure)}: {measure.limit}" if measure.limit else ""
         yield "measure", f"{measure.name}: {_band(measure)}{kept}"
-    if certificate.limits and certificate.limits.detail not in certificate.summary:
-        yield "limits", certificate.limits.detail
     if comparison := certificate.comparison:
         distance = about(comparison.kernel_distance)
         yield "reference", f"exact loss {about(comparison.exact_loss)}, kernel distance {distance}"
     for fit in certificate.parameters:
         yield "fitted", f"{fit.name}: {_band(fit)}"
-    if policy and has_input(policy):
-        yield "policy", "\n".join(policy_lines(policy))
-        if start:
-            yield "first step", _acting(policy, start)
+    if policy and problem and has_input(policy):
+        yield from _policy_facts(policy, problem)
+    elif policy and has_input(policy) and not certificate.recommendation:
+        yield "actions", "\n".join(policy_lines(policy, np.zeros(policy.table.size, bool)))
     if certificate.sample_size:
         yield from advice_facts(certificate.sample_size, certificate.limits)
     for noise, points in groupby(certificate.tolerance, lambda point: point.noise):
@@ -140,13 +137,39 @@ def certificate_facts(
         yield "tolerance", f"with a drift of {noise}, the bound would be about {', '.join(bounds)}"
     for doubt in certificate.assumptions:
         if doubt.status == "doubted":
-            yield "doubt", f"{doubt.name}: {doubt.detail} {doubt.remedy or ''}"
+            yield "doubt", f"{doubt.detail} {doubt.remedy or ''}"
             if doubt.patch:
                 yield "patch", json.dumps(doubt.patch, ensure_ascii=False)
-    if declared := [entry.name for entry in certificate.assumptions if entry.status == "declared"]:
-        yield "assumed", ", ".join(declared)
+    if declared := [
+        assumed(each.name) for each in certificate.assumptions if each.status == "declared"
+    ]:
+        yield "assumed", "\n".join(declared)
     for warning in certificate.warnings:
         yield "warning", warning
+
+
+def _recommendation(certificate: Certificate) -> Facts:
+    advice, revocation = recommended(certificate), certificate.revocation
+    if revocation:
+        yield "REVOKED", Text(f"{revocation.revoked_at}: {revocation.reason}", "bold red")
+    title = "Do not rely on this certificate" if revocation else TITLES[advice.action]
+    style = ACTION_STYLES.get("" if revocation else advice.action, "bold red")
+    yield "recommendation", Text(title, style)
+    if advice.policy:
+        yield "policy", advice.policy
+    yield "guarantee", advice.cost or advice.text
+    if advice.next_step and not revocation:
+        yield "next", advice.next_step
+
+
+def _policy_facts(policy: Policy, problem: Problem) -> Facts:
+    from wmdp_engine.explain.shapes import ended_cells, policy_in_words
+
+    words, ended = policy_in_words(problem, policy), ended_cells(problem, policy)
+    lines = [f"{when}: {what}" for when, what in words.cases] or policy_lines(policy, ended)
+    yield "actions", "\n".join([*lines, words.note]).rstrip()
+    if problem.start:
+        yield "first step", acting(policy, ended, problem.start[0])
 
 
 def _backtest_lines(backtest: Replay, unit: str) -> Iterator[str]:
@@ -181,71 +204,6 @@ def advice_facts(advice: SampleSize, limits: Limits | None = None) -> Facts:
         lines = [f"{p.samples:,} at {assignments(p.state)}, {assignments(p.action)}" for p in pairs]
         others = len(advice.allocation) - len(pairs)
         yield "sample next", "\n".join(lines + [f"and {others:,} more"] * (others > 0))
-
-
-def policy_lines(policy: Policy) -> list[str]:
-    """The whole of a short policy. Of a long one, its start or a spread of its cells and steps."""
-    lines = _runs(policy)
-    continuous = any("edges" in axis for axis in policy.axes)
-    if len(lines) > POLICY_LINES and (continuous or is_timed(policy)):
-        return _samples(policy)
-    return lines
-
-
-def _samples(policy: Policy) -> list[str]:
-    count = SAMPLED_VALUES.get(sum(size > 1 for size in policy.shape), 2)
-    spread = [_spread(a, min(count, n)) for a, n in zip(policy.axes, policy.shape, strict=True)]
-    lines = []
-    for values in islice(product(*spread), POLICY_LINES):
-        state = {axis["name"]: value for axis, value in zip(policy.axes, values, strict=True)}
-        lines.append(_acting(policy, state))
-    return [*lines, f"of {policy.table.size:,} cells in all; --save-policy writes them"]
-
-
-def _acting(policy: Policy, state: Mapping[str, Any]) -> str:
-    action = {n: about(x) if isinstance(x, float) else x for n, x in policy.act(state).items()}
-    return f"at {assignments(state)}: {assignments(action)}"
-
-
-def _spread(axis: dict[str, Any], count: int) -> list[Any]:
-    """Evenly spaced values, each just as it is printed. A few keep away from the range's ends."""
-    if "values" in axis:
-        places = np.linspace(0, len(axis["values"]) - 1, count).round()
-        return [axis["values"][int(place)] for place in places]
-    low, high = axis["edges"][0], axis["edges"][-1]
-    points = np.linspace(low, high, count) if count > 3 else np.linspace(low, high, count + 2)[1:-1]
-    digits = 3 - math.floor(math.log10(high - low))
-    return [min(max(round(point, digits) + 0.0, low), high) for point in points.tolist()]
-
-
-def _runs(policy: Policy) -> list[str]:
-    """The first runs of cells along the last axis that share an action."""
-    *outer, last = policy.axes
-    lines: list[str] = []
-    for index, row in enumerate(policy.table.reshape(-1, policy.shape[-1])):
-        cell = np.unravel_index(index, policy.shape[:-1])
-        fixed = [_span(axis, int(i), int(i)) for axis, i in zip(outer, cell, strict=True)]
-        first = 0
-        for action, run in groupby(row.tolist()):
-            if len(lines) == POLICY_LINES:
-                left = policy.table.size - index * row.size - first
-                return [*lines, f"and {left:,} more states or cells"]
-            end = first + len(list(run))
-            states = ", ".join([*fixed, _span(last, first, end - 1)])
-            lines.append(f"{states}: {assignments(policy.actions[action])}")
-            first = end
-    return lines
-
-
-def _span(axis: dict[str, Any], first: int, last: int) -> str:
-    if "edges" in axis:
-        return f"{axis['name']} {label(axis['edges'][first])} to {label(axis['edges'][last + 1])}"
-    run = axis["values"][first : last + 1]
-    if isinstance(run[0], str) or len(run) == 2:
-        more = f" or {len(run) - 6:,} more" * (len(run) > 6)
-        return f"{axis['name']} {' or '.join(map(label, run[:6]))}{more}"
-    ends = dict.fromkeys(label(axis["values"][end]) for end in (first, last))
-    return f"{axis['name']} {' to '.join(ends)}"
 
 
 def _band(value: Value | FittedParameter | Measured | Improvement) -> str:

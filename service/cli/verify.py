@@ -94,6 +94,7 @@ def printable(text: str) -> str:
 def _facts(certificate: "Certificate") -> Iterator[tuple[str, str]]:
     """From the numbers that were checked, rather than from the certificate's own summary."""
     from service.web.numbers import at_most, percent
+    from wmdp_engine.explain.plain import assumed
 
     by = f" for {certificate.submitted_by}" if certificate.submitted_by else ""
     loss = f"at most {at_most(certificate.loss_bound)} ({certificate.loss_unit})"
@@ -103,6 +104,10 @@ def _facts(certificate: "Certificate") -> Iterator[tuple[str, str]]:
         *(("data", f"{use.dataset}, {use.rows_used:,} rows") for use in certificate.data),
         ("verdict", certificate.verdict),
         ("loss", f"{loss}, with {percent(certificate.confidence)} confidence"),
-        *((a.status, a.name) for a in certificate.assumptions if a.status != "proved"),
+        *(
+            (a.status, f"{assumed(a.name)} ({a.name})")
+            for a in certificate.assumptions
+            if a.status != "proved"
+        ),
     ]
     return ((name, printable(fact)) for name, fact in facts)

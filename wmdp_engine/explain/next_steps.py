@@ -61,7 +61,7 @@ def for_poor_policy(certificate: Certificate, case: Circumstances) -> str:
 
 def for_use(certificate: Certificate, case: Circumstances) -> str:
     opening = "Use it" if case.has_input else "You can rely on this figure"
-    why = f": the bound is within {_standard(certificate, case)}"
+    why = f": {_bound(certificate, case)} is within {_standard(certificate, case)}"
     worse = certificate.improvement and certificate.improvement.upper < 0
     return _joined(
         f"{opening}{'' if certificate.optimal else why}.",
@@ -116,10 +116,20 @@ def _too_wide(certificate: Certificate, case: Circumstances) -> str:
         )
     if certificate.verdict == "uninformative":
         return f"The bound says too little to act on, as {_at_worst(certificate)}."
+    saves = certificate.improvement and certificate.improvement.lower > 0
+    so = "so act on it only if you can accept that"
+    if saves:
+        so = "but it surely beats the baseline, so it is worth using meanwhile"
     return _joined(
-        f"The bound is more than {standard}, so act on it only if you can accept that loss.",
+        capitalized(f"{_bound(certificate, case)} is more than {standard}, {so}."),
         _against_relative_target(certificate, case),
     )
+
+
+def _bound(certificate: Certificate, case: Circumstances) -> str:
+    if certificate.loss_unit != "probability":
+        return "the bound"
+    return "the possible gap to the best chance" if case.has_input else "the margin of that chance"
 
 
 def _at_worst(certificate: Certificate) -> str:
@@ -188,16 +198,18 @@ def _more_samples(certificate: Certificate, case: Circumstances) -> str:
         return f"{gather} meet the target."
     gather += f" bring it to {shown(advice.target_loss, ROUND_HALF_EVEN)}."
     goal = accepted_loss(certificate)
-    if advice.target_loss <= goal or not advice.curve:
-        return gather
     standard = _standard(certificate, case)
+    if size := _size_for(advice, goal):
+        roughly, already = shown(size, ROUND_CEILING, 2), "already " * (advice.target_loss < goal)
+        # The curve is the typical bound, and the advice one that nine in ten data sets reach.
+        if size < 0.7 * advice.recommended if already else size > 1.3 * advice.recommended:
+            return f"{gather} Roughly {roughly} should {already}bring it to {standard}."
+    if size or advice.target_loss <= goal or not advice.curve:
+        return gather
     if advice.floor >= goal:
         floor = shown(advice.floor, ROUND_HALF_EVEN, 2)
         return f"{gather} No number of samples takes it below about {floor}."
-    if size := _size_for(advice, goal):
-        return f"{gather} Roughly {shown(size, ROUND_CEILING, 1)} should bring it to {standard}."
-    last = shown(advice.curve[-1].samples, ROUND_FLOOR, 2)
-    return f"{gather} To reach {standard} would take more than {last}."
+    return f"{gather} To reach {standard} would take many more."
 
 
 def _size_for(advice: SampleSize, goal: float) -> float | None:
@@ -206,8 +218,7 @@ def _size_for(advice: SampleSize, goal: float) -> float | None:
         if 0 < after.loss_bound <= goal < before.loss_bound:
             fall = math.log(before.loss_bound / after.loss_bound)
             part = math.log(before.loss_bound / goal) / fall
-            size = before.samples * math.pow(after.samples / before.samples, part)
-            return max(size, 1.01 * (advice.recommended or 0))
+            return before.samples * math.pow(after.samples / before.samples, part)
     return None
 
 

@@ -15,7 +15,7 @@ from wmdp_engine.trusted.bounds.improvement.check import check_improvement
 from wmdp_engine.trusted.bounds.kinds import check_any
 from wmdp_engine.trusted.bounds.limits import over_starts, status_of
 from wmdp_engine.trusted.bounds.measures import Assessed, check_measures, limited
-from wmdp_engine.trusted.conventions import INFORMATIVE_SHARE, OPTIMAL_WITHIN
+from wmdp_engine.trusted.conventions import ACCEPTED_SHARE, INFORMATIVE_SHARE, OPTIMAL_WITHIN
 from wmdp_engine.trusted.documents import archive
 from wmdp_engine.trusted.documents.certificate import Certificate, Check
 from wmdp_engine.trusted.documents.policy import Policy
@@ -298,3 +298,7 @@ def _recommendation(certificate: Certificate, claims: Claims, problem: Problem) 
         aimed = problem.target_loss is not None or problem.target_relative_loss is not None
         _require(aimed == (certificate.target is not None), "`target` does not fit the problem")
         _require(usable(certificate), "its figures do not support the recommendation `use`")
+        if not (aimed or certificate.optimal or certificate.loss_unit == "probability"):
+            # The estimate is the signer's, so the share must also hold of a proved value.
+            most = ACCEPTED_SHARE * claims.optimum_sizes[1] * (1 + 1e-5)
+            _require(claims.loss <= most, "`use` rests on an estimate that no true value can have")

@@ -266,9 +266,11 @@ class Forger:
             return {"estimate": lower[cell], "lower": lower[cell], "upper": upper[cell]}
 
         offered = {b.method: b.loss_bound for b in found.bounds if b.loss_bound is not None}
-        beats = claims.trivial is None or claims.loss < claims.trivial
+        beats = claims.trivial is None or claims.loss < claims.trivial / 2
         verdict, certificate = "certified" if beats else "uninformative", self.forgery.certificate
         certificate |= {
+            "recommendation": None,
+            "optimal": False,
             "verdict": verdict,
             "target": claims.target(problem, verdict),
             "confidence": problem.confidence if recipe.shares else 1.0,

@@ -44,7 +44,8 @@ def test_each_starter_gives_one_certificate_here_and_on_a_server(wmdp, server, k
 def test_the_result_reads_well_and_the_policy_is_saved(anywhere):
     save(MACHINE | {"name": "[bold]press[/] :smile:"})
     words = anywhere("certify p.json --save-policy policy.json").words
-    assert "problem [bold]press[/] :smile: verdict certified" in words
+    assert "problem [bold]press[/] :smile: recommendation Use this policy" in words
+    assert "verdict certified loss 0, up to rounding" in words and "e-" not in words
     assert "state good: action = run state worn: action = repair" in words
     assert Policy.load("policy.json").act({"state": "worn"}) == {"action": "repair"}
 

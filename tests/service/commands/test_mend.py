@@ -23,7 +23,11 @@ def problem(anywhere):
 def test_each_patch_is_printed_and_applied(anywhere, problem):
     assert "verdict doubted" in anywhere("certify shop/p.json", exits=1).words
     result = anywhere("certify shop/p.json --mend")
-    for words in "mending uncapped[w]", "model.noise.w.drift is set to", "looks goes from 2 to 3":
+    for words in (
+        "mending No limit cut the recorded 'w' short",
+        "model.noise.w.drift is set to",
+        "looks goes from 2 to 3",
+    ):
         assert words in result.words
     assert "verdict certified" in result.words
     patches = [json.loads(line[5:]) for line in result.out.splitlines() if line.startswith("patch")]
@@ -41,7 +45,7 @@ def test_a_doubt_without_a_patch_stays(anywhere):
     twice = np.tile(np.random.default_rng(0).poisson(9, 300), 2)
     Path("p.json").write_text(json.dumps(sampled({"w": twice}, COUNT)))
     words = anywhere("certify p.json --mend", exits=1).words
-    assert "distinct_samples" in words and "mending" not in words
+    assert "the assumption that no rows were copied" in words and "mending" not in words
 
 
 def test_changes_are_told_by_name():

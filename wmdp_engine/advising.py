@@ -1,0 +1,71 @@
+"""The end of the pipeline: how much more data would help, and what to do. Neither is a bound."""
+
+from collections.abc import Callable
+
+from wmdp_engine.comparing.improvement import in_words
+from wmdp_engine.explain.circumstances import Circumstances
+from wmdp_engine.explain.recommendation import recommendation_of
+from wmdp_engine.explain.shapes import policy_in_words
+from wmdp_engine.explain.solved import Solved
+from wmdp_engine.explain.stated import Stated
+from wmdp_engine.explain.wording import guarantee
+from wmdp_engine.measuring.pipeline import Outcome, limited_again
+from wmdp_engine.measuring.telling import advice_on_limits
+from wmdp_engine.planning.pilot import advise
+from wmdp_engine.planning.tolerance import tolerance_curve
+from wmdp_engine.solving import solve_again
+from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
+from wmdp_engine.trusted.models.priced import Case
+
+
+def add_advice(
+    certificate: Certificate,
+    case: Case,
+    solved: Solved,
+    outcome: Outcome | None,
+    importance: Vector | None,
+    report: Callable[[str, float], None],
+) -> None:
+    problem, tables, claims = case.problem, case.tables, solved.claims
+
+    def again(problem: Problem, tables: Tables) -> Stated:
+        if outcome and outcome.choice and outcome.choice.multipliers.any():
+            return limited_again(problem, tables, outcome)
+        return solve_again(problem, tables, solved)
+
+    def rerun(samples: Samples, done: float) -> Stated:
+        report("estimating the sample size", 0.3 + 0.6 * done)
+        return again(problem, tables | {DATA: samples})
+
+    if outcome and certificate.limits and certificate.limits.status != "met":
+        certificate.sample_size = advice_on_limits(certificate, outcome)
+        return
+    certificate.sample_size = advise(
+        problem, tables[DATA], claims, solved.estimate, importance, rerun
+    )
+    report("estimating what a drift would cost", 0.9)
+    certificate.tolerance = tolerance_curve(
+        problem, tables[DATA], claims, lambda drifting: again(drifting, tables)
+    )
+
+
+def recommend(
+    certificate: Certificate, stated: Problem, claims: Stated, overflows: dict[str, float]
+) -> None:
+    """It reads the rest of the certificate, so it comes last."""
+    problem = stated.at()
+    cost = [guarantee(problem, claims, certificate.value, certificate.confidence)]
+    if certificate.limits and certificate.limits.status == "met":
+        limited = [repr(each.name) for each in certificate.measures if each.limit]
+        cost.append(f"It keeps to the limit{'s' * (len(limited) > 1)} on {' and '.join(limited)}.")
+    if certificate.improvement:
+        cost.append(in_words(certificate.improvement))
+    certificate.recommendation = recommendation_of(
+        certificate,
+        Circumstances.of(problem, overflows),
+        policy_in_words(stated, claims.found.policy).headline,
+        " ".join(cost),
+    )
