@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from service.cli.policy_lines import acting, policy_lines
+from service.cli.policy_lines import POLICY_LINES, acting, policy_lines
 from service.web.numbers import (
     about,
     advised,
@@ -97,7 +96,7 @@ def _print(table: Table, width: int | None) -> None:
 def certificate_facts(
     certificate: Certificate, policy: Policy | None = None, problem: Problem | None = None
 ) -> Facts:
-    """Only the `problem` says where runs are over, so without it words stand for the table."""
+    """The policy is shown only with its `problem`, which says where runs are over."""
     if certificate.name:
         yield "problem", certificate.name
     yield from _recommendation(certificate)
@@ -128,8 +127,6 @@ def certificate_facts(
         yield "fitted", f"{fit.name}: {_band(fit)}"
     if policy and problem and has_input(policy):
         yield from _policy_facts(policy, problem)
-    elif policy and has_input(policy) and not certificate.recommendation:
-        yield "actions", "\n".join(policy_lines(policy, np.zeros(policy.table.size, bool)))
     if certificate.sample_size:
         yield from advice_facts(certificate.sample_size, certificate.limits)
     for noise, points in groupby(certificate.tolerance, lambda point: point.noise):
@@ -166,8 +163,10 @@ def _policy_facts(policy: Policy, problem: Problem) -> Facts:
     from wmdp_engine.explain.shapes import ended_cells, policy_in_words
 
     words, ended = policy_in_words(problem, policy), ended_cells(problem, policy)
-    lines = [f"{when}: {what}" for when, what in words.cases] or policy_lines(policy, ended)
-    yield "actions", "\n".join([*lines, words.note]).rstrip()
+    if words.cases and policy.table.size > POLICY_LINES:
+        lines = [f"{when}: {what}" for when, what in words.cases]
+        yield "in detail", "\n".join([*lines, words.note]).rstrip()
+    yield "table", "\n".join(policy_lines(policy, ended))
     if problem.start:
         yield "first step", acting(policy, ended, problem.start[0])
 

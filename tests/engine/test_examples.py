@@ -38,7 +38,10 @@ def test_an_example_is_certified_and_verifies(path):
     if path.stem == "pendulum":  # so few cells cannot follow a whole swing
         problem["criterion"]["discount"] = 0.5
     result = verified(problem, LocalSources(FOLDER))
-    assert result.certificate.verdict == "certified"
+    # A bare log of a continuous state needs far more rows than an example can hold.
+    assert result.certificate.verdict == (
+        "uninformative" if path.stem == "tank_log" else "certified"
+    )
     assert not [warning for warning in result.certificate.warnings if "outside" in warning]
     better, worse, factor = GAINS.get(path.stem, (result.certificate.method, "bracket", 1))
     assert factor * bound_of(result, better).loss_bound <= bound_of(result, worse).loss_bound

@@ -45,7 +45,7 @@ def test_the_result_reads_well_and_the_policy_is_saved(anywhere):
     save(MACHINE | {"name": "[bold]press[/] :smile:"})
     words = anywhere("certify p.json --save-policy policy.json").words
     assert "problem [bold]press[/] :smile: recommendation Use this policy" in words
-    assert "verdict certified loss 0, up to rounding" in words and "e-" not in words
+    assert "verdict certified loss 0, up to rounding" in words and not re.search(r"\de-\d+ ", words)
     assert "state good: action = run state worn: action = repair" in words
     assert Policy.load("policy.json").act({"state": "worn"}) == {"action": "repair"}
 
