@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,8 @@ from wmdp.client import Client
 from wmdp.joint_confidence import explained
 from wmdp_engine.formats.export import safe_cell
 
+# The table names each doubt, for programs, before its sentence.
+_ASSUMPTION_NAME = re.compile(r"(?:^|(?<=\. ))[a-z_]+(?:\[.*?\])?: ")
 SHOWN_ROWS, SHOWN_DOUBTS = 40, 3
 
 Row = dict[str, str]
@@ -113,7 +116,8 @@ class Results:
         facts = [("mended", f"{row['name']}: {row['mended']}") for row in mended]
         facts += [("not mended", note) for note in self.notes]
         doubted = [row for row in self.rows if row.get("doubts")]
-        facts += [("doubt", f"{row['name']}: {row['doubts']}") for row in doubted[:SHOWN_DOUBTS]]
+        for row in doubted[:SHOWN_DOUBTS]:
+            facts.append(("doubt", f"{row['name']}: {_ASSUMPTION_NAME.sub('', row['doubts'])}"))
         if len(doubted) > SHOWN_DOUBTS:
             facts.append(("doubt", f"and {len(doubted) - SHOWN_DOUBTS:,} more, in the whole table"))
         if doubted and "mended" not in doubted[0]:

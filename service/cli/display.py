@@ -163,10 +163,12 @@ def _policy_facts(policy: Policy, problem: Problem) -> Facts:
     from wmdp_engine.explain.shapes import ended_cells, policy_in_words
 
     words, ended = policy_in_words(problem, policy), ended_cells(problem, policy)
-    if words.cases and policy.table.size > POLICY_LINES:
+    summed_up = words.cases and policy.table.size > POLICY_LINES
+    if summed_up:
         lines = [f"{when}: {what}" for when, what in words.cases]
         yield "in detail", "\n".join([*lines, words.note]).rstrip()
-    yield "table", "\n".join(policy_lines(policy, ended))
+    if not summed_up or any("edges" in axis for axis in policy.axes):
+        yield "table", "\n".join(policy_lines(policy, ended))
     if problem.start:
         yield "first step", acting(policy, ended, problem.start[0])
 

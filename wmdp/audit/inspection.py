@@ -232,7 +232,9 @@ class Inspection:
             raise AuditError("its bundle is not that of the logged certificate")
         signed = found.certificate
         datasets = [use["dataset"] for use in signed["data"]]
-        _index(self._certificate_index, id, signed, datasets, {"verdict": signed["verdict"]})
+        advice = signed.get("recommendation") or {}
+        filters = {"verdict": signed["verdict"], "recommendation": advice.get("action")}
+        _index(self._certificate_index, id, signed, datasets, filters)
         require_as_signed(served, signed)
         for name, value in self._read(Filing, _path("certificates", id, "filing")):
             if value != signed[name]:
@@ -272,16 +274,26 @@ class Inspection:
             *((JobPage, self._settled.keys(), *each) for each in self._job_index.items()),
             *((CertificatePage, issued, *each) for each in self._certificate_index.items()),
         ]
+        index = self._certificate_index
+        advised = {id for key in index if key[0] == "recommendation" for id in index[key]}
         for done, (shape, among, (name, value), expected) in enumerate(searches):
             self.progress("searches", done / len(searches))
             with self._noting(f"the search for {name}={value}"):
                 shown = {item.id for item in self._listed(shape, **{name: value})}
-                if wrong := (shown & among) ^ expected:
+                wrong = (shown & among) ^ expected
+                if name == "recommendation":
+                    # Format 1 signs none, and a revocation withdraws it.
+                    wrong &= advised
+                    wrong = {id for id in wrong if not self._is_revoked(id)}
+                if wrong:
                     raise AuditError(f"it wrongly lists or leaves out {min(wrong)}")
                 if name == "batch":
                     self._batch(value, expected)
         self._tries()
         return f"{_counted(len(searches), 'filter')}, the batches and the earlier tries fit the log"
+
+    def _is_revoked(self, id: str) -> bool:
+        return self._is_logged(lambda: id in self._log.revocations)
 
     def _batch(self, id: str, members: set[str]) -> None:
         batch = self._read(Batch, _path("batches", id))

@@ -18,6 +18,9 @@ from wmdp_engine.trusted.conventions import ACCEPTED_CHANCE, ACCEPTED_SHARE
 from wmdp_engine.trusted.documents.certificate import Certificate, SampleSize
 from wmdp_engine.trusted.documents.usability import accepted_loss
 
+# A bound this many times what is accepted is no matter of judgement.
+FAR_BEYOND = 5
+
 
 def surely_poor(certificate: Certificate) -> bool:
     if certificate.target:
@@ -84,7 +87,7 @@ def for_grid(certificate: Certificate, case: Circumstances) -> str:
     changes = [
         case.own_cells and "raise or remove the states' `cells`",
         not (certificate.target or case.own_cells)
-        and "set a `target_loss`, for which the engine refines the grid",
+        and "set a target (`target_loss`), for which the engine refines the grid",
         not case.has_start and "give a `start`, so that the cells gather where they matter",
         "narrow the states' ranges",
     ]
@@ -118,6 +121,9 @@ def _too_wide(certificate: Certificate, case: Circumstances) -> str:
         return f"The bound says too little to act on, as {_at_worst(certificate)}."
     saves = certificate.improvement and certificate.improvement.lower > 0
     so = "so act on it only if you can accept that"
+    accepted = (case.target_share or 0) * abs(certificate.value.estimate) or case.target_loss
+    if certificate.loss_bound > FAR_BEYOND * (accepted or accepted_loss(certificate)):
+        so = "and by too much to act on"
     if saves:
         so = "but it surely beats the baseline, so it is worth using meanwhile"
     return _joined(
@@ -187,7 +193,7 @@ def _more_samples(certificate: Certificate, case: Circumstances) -> str:
         hidden = (
             "Drifting or censored noise leaves a part that no rows remove. " * case.hidden_noise
         )
-        return f"Gather more data. {hidden}With `sample_advice` on, the certificate says how many."
+        return f"Gather more data. {hidden}To learn how many, turn on `sample_advice`."
     if advice.recommended is None:
         return capitalized(f"{advice.reason or 'gather more data'}.")
     if advice.recommended <= advice.current:

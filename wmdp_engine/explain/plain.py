@@ -60,6 +60,10 @@ def doubts_in_words(assumptions: Iterable[Assumption]) -> str:
     return f"The data cast doubt on the assumption{'s' * (len(doubts) > 1)} that {named}."
 
 
+def on_trust(claim: str) -> str:
+    return f"If the assumptions hold, then {claim[:1].lower()}{claim[1:]}"
+
+
 def no_policy_loses(trivial: float) -> str:
     return f"even the worst policy could lose at most {shown(trivial, ROUND_CEILING)}"
 
@@ -83,7 +87,9 @@ def band_digits(lower: float, upper: float) -> int:
 
 
 def estimate_shown(value: Value) -> str:
-    digits = band_digits(value.lower, value.upper)
+    """To the digits that its band needs, or four where the band is only rounding."""
+    exact = value.upper - value.lower <= 1e-5 * abs(value.estimate)
+    digits = 4 if exact else band_digits(value.lower, value.upper)
     whole = len(f"{abs(value.estimate):.0f}")
     return shown(value.estimate + 0.0, ROUND_HALF_EVEN, max(digits, min(whole, 15)))
 

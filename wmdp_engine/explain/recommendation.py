@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING
 
 from wmdp_engine.explain import next_steps
 from wmdp_engine.explain.circumstances import Circumstances, grid_share
-from wmdp_engine.explain.plain import capitalized, estimate_shown, share_shown, shown
+from wmdp_engine.explain.plain import capitalized, estimate_shown, on_trust, share_shown, shown
 from wmdp_engine.trusted.documents.certificate import Certificate, NextStep, Recommendation
 from wmdp_engine.trusted.documents.usability import usable
 
@@ -29,7 +29,7 @@ def recommendation_of(
     """`policy` and `cost` say in words what the policy is, and what it may cost."""
     action, next_step = _first_that_fits(certificate, case)
     if action == "revise_model" and certificate.verdict == "doubted":
-        cost = f"If the assumptions hold: {cost}"
+        cost = on_trust(cost)
     text = " ".join(filter(None, (policy, cost, next_step)))
     return Recommendation(action=action, text=text, policy=policy, cost=cost, next_step=next_step)
 
@@ -46,7 +46,8 @@ def is_optimal(certificate: Certificate) -> bool:
     """Whether the bound is 0 up to rounding. Format 1 says so only in words, and too readily."""
     if certificate.recommendation:
         return certificate.optimal
-    size = max(abs(certificate.value.lower), abs(certificate.value.upper))
+    lower, upper = certificate.value.lower, certificate.value.upper
+    size = 1.0 if lower <= 0 <= upper else max(abs(lower), abs(upper))
     return "certified optimal" in certificate.summary and certificate.loss_bound <= 1e-6 * size
 
 

@@ -13,6 +13,7 @@ from wmdp_engine.explain.plain import (
     doubts_in_words,
     estimate_shown,
     no_policy_loses,
+    on_trust,
     share_shown,
     shown,
 )
@@ -39,7 +40,7 @@ def summary(
     claim: str, verdict: Verdict, assumptions: list[Assumption], trivial: float | None
 ) -> str:
     if verdict == "doubted":
-        return f"{doubts_in_words(assumptions)} If the assumptions hold even so: {claim}"
+        return f"{doubts_in_words(assumptions)} {on_trust(claim)}"
     if verdict == "uninformative" and trivial is not None:
         return f"{claim} The certificate is uninformative, as {no_policy_loses(trivial)}."
     return claim
@@ -65,7 +66,7 @@ def _loss(problem: Problem, claims: Stated) -> str:
     if claims.least_loss > 0:
         amount = f"at least {shown(claims.least_loss, ROUND_FLOOR)} and {amount}"
     span = " per step" if isinstance(claims.model.criterion, Average) else ""
-    if steps := problem.criterion.steps:
+    if (steps := problem.criterion.steps or 0) > 1:
         span = f" over {steps_of(steps)}"
     gap = f"earns {amount} less" if claims.model.maximise else f"costs {amount} more"
     return f"this policy {gap}{span} than the best use of the {_rivals(problem)}."
@@ -189,16 +190,22 @@ def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
         yield f"{place}: {repeated:,} repeated successors were added up"
 
 
+def _pair(model: LogAbstraction, row: int) -> str:
+    cell, action = divmod(row, model.actions.size)
+    parts = model.actions.describe(action), model.grid.describe(cell)
+    return " at ".join(filter(None, parts))
+
+
 def _log_warnings(
     model: LogAbstraction, visits: Vector, importance: Vector | None, varies: bool
 ) -> Iterator[str]:
     """`varies` is whether other steps may allow what the first rules out."""
     allowed = model.needed
     if unvisited := np.flatnonzero((visits == 0) & allowed).tolist():
-        named = f", such as {model.describe(unvisited[0])}"
+        named = f", such as {_pair(model, unvisited[0])}"
         if importance is not None and importance[top := int(importance.argmax())] > 0:
             named = (
-                f"; the bound rests most on {model.describe(top)}, which was seen "
+                f"; the bound rests most on {_pair(model, top)}, which was seen "
                 f"{visits[top]:,} time{'s' * int(visits[top] != 1)}"
             )
         yield (

@@ -74,7 +74,7 @@ def advise(
             trend = _from_subsamples(samples, claims, level, rerun, rng)
         else:
             population = partial(Population.of, samples, claims.model, rng)
-            if _has_floor(problem):
+            if _floor_causes(problem):
                 limit = rerun(population().expected(MOST_SAMPLES), 0.0)
                 advice.floor = 0.0 if limit.optimal else min(level(limit), level(claims))
             trend = _Trend(advice.floor, target, samples.total, level(claims))
@@ -89,7 +89,7 @@ def advise(
     except ProblemError as error:
         advice.reason = f"more data could not be tried: {error.detail}"
         return advice
-    _recommend(advice, trend, level(claims), 0.0 if importance is None else URGENT_SHARE)
+    _recommend(problem, advice, trend, level(claims), 0.0 if importance is None else URGENT_SHARE)
     if isinstance(model, Dynamics):
         explain_floor(advice, model, samples, lambda other: level(rerun(other, 1.0)))
     if importance is not None and isinstance(log := claims.model.one_step, LogAbstraction):
@@ -98,19 +98,24 @@ def advise(
     return advice
 
 
-def _has_floor(problem: Problem) -> bool:
+def _floor_causes(problem: Problem) -> list[str]:
     """Only a learned policy on a wholly discrete model is sure to be certified in the end."""
     model = problem.model
     assert not isinstance(model, Finite)
-    if problem.policy or limited(problem) or isinstance(problem.criterion.meaning, Average):
-        return True
-    if isinstance(model, Dynamics) and (
-        model.model_error
-        or any(v.distribution or not takes_few_values(v, RESOLUTION) for v in model.noise)
-        or any(v.drift or v.censored for v in model.noise)
-    ):
-        return True
-    return any(state.continuous for state in model.state)
+    noises = model.noise if isinstance(model, Dynamics) else []
+    causes = {
+        "the grid": any(state.continuous for state in model.state),
+        "the bins of the noise": any(
+            v.distribution or not takes_few_values(v, RESOLUTION) for v in noises
+        ),
+        "a declared error": (isinstance(model, Dynamics) and model.model_error)
+        or any(v.radius for v in noises),
+        "drift or censoring": any(v.drift or v.censored for v in noises),
+        "the supplied policy's own loss": problem.policy,
+        "the price of the limits": limited(problem),
+        "long-run costs that differ between states": isinstance(problem.criterion.meaning, Average),
+    }
+    return [cause for cause, applies in causes.items() if applies]
 
 
 @dataclass
@@ -190,23 +195,25 @@ def _from_subsamples(
     return trend
 
 
-def _recommend(advice: SampleSize, trend: _Trend, present: float, extra: float) -> None:
-    trend.target = advice.target_loss
+def _recommend(
+    problem: Problem, advice: SampleSize, trend: _Trend, present: float, extra: float
+) -> None:
+    trend.target, aimed = advice.target_loss, problem.target_loss or problem.target_relative_loss
+    reach = "meet the target" if aimed else "reach that bound"
     if present <= advice.target_loss:
         advice.recommended, advice.detail = advice.current, "The present data meet the target."
     elif advice.target_loss <= advice.floor:
         advice.reason = (
-            f"no amount of data takes the bound below about {advice.floor:.3g}, which is what the "
-            "grid, any declared error, a limit and a supplied policy's own loss add; raise the "
-            "target, or reduce those"
-        )
+            f"no amount of data takes the bound below about {advice.floor:.3g}, which comes "
+            f"from {' or '.join(_floor_causes(problem))}; reduce that"
+        ) + ", or raise the target" * bool(aimed)
     elif (needed := trend.size(NINE_IN_TEN)) > MOST_SAMPLES:
-        advice.reason = f"the target needs about {needed:.1g} samples; raise it"
+        advice.reason = f"it would take about {needed:.1g} samples to {reach}"
     else:
         needed += extra * (needed - advice.current)
         step = 10 ** max(int(math.log10(needed)) - 1, 0)
         advice.recommended = math.ceil(needed / step) * step
-        advice.detail = "About nine in ten data sets of this size should meet the target."
+        advice.detail = f"About nine in ten data sets of this size should {reach}."
     last = max(advice.recommended or 0, 16 * advice.current)
     sizes = np.unique(np.geomspace(advice.current, last, 7).round())[1:]
     advice.curve = [CurvePoint(samples=advice.current, loss_bound=present)]

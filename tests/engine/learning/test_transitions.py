@@ -144,7 +144,7 @@ def test_an_unvisited_pair_is_named_and_taken_only_if_its_worst_case_is_better()
     assert safe.action == {"u": 0} and worst.action == {"u": 1}
     assert worst.value.lower <= 0.5 and worst.value.upper == pytest.approx(1, abs=1e-3)
     assert "never visits 2 of 4" in result.certificate.warnings[0]
-    assert "most on (x = 1; u = 1), which was seen 0 times" in result.certificate.warnings[0]
+    assert "most on u = 1 at x = 1, which was seen 0 times" in result.certificate.warnings[0]
 
 
 def test_a_log_that_contradicts_its_lipschitz_constant_is_doubted():
