@@ -8,7 +8,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from service.documents import read_as
 from service.jobs.children import ask
@@ -23,12 +23,14 @@ from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 # YAML may open with a brace too, but then a bare name or a comment follows.
-_JSON = re.compile(r"[\s\ufeff]*(\[|\{(?!\s*[\w$#]))")
+_JSON = re.compile(r"[\s\ufeff]*(\[|/[/*]|\{(?!\s*[\w$#]))")
+_FENCE = re.compile(r"^```\w*[ \t\r]*$", re.MULTILINE)
 _LINE_WIDTH = 100
 
 
 class Draft(BaseModel):
-    problem: str
+    problem: Annotated[str, AfterValidator(lambda text: _FENCE.sub("", text))]
+    """Without the fence of a Markdown page that it was copied from. Its lines stay in place."""
     tables: Annotated[list[Attachment], Field(max_length=20)] = []
 
 

@@ -57,7 +57,9 @@ def test_every_example_is_offered_with_its_tables_and_accepted(site):
         "\ufeff\r\n" + json.dumps({"$schema": "x"} | MACHINE, indent=2).replace("\n", "\r\n"),
         "# a comment\n" + yaml.safe_dump(MACHINE),
         yaml.safe_dump(MACHINE, default_flow_style=True),
+        f"```json\n{json.dumps(MACHINE)}\n```\n",
     ],
+    ids=["from Windows", "YAML", "YAML in braces", "from Markdown"],
 )
 def test_json_and_yaml_give_the_same_problem(server, text):
     assert accepted(server, text) == accepted(server, MACHINE)
@@ -70,12 +72,13 @@ def test_json_and_yaml_give_the_same_problem(server, text):
         ("demand\n1\n2", None, "This text holds no problem"),
         ('{\n"name": "a"\n"model": 1}', 3, "Line 3, column 1"),
         ("{\n“name”: 1}", 2, "straight double quotes"),
+        ("```\n// ours\n{}\n```", 2, "allows no comments"),
         ("name: a\nmodel:\n\t- b", 3, "indent with spaces"),
         (yaml.safe_dump(MACHINE, sort_keys=False).replace("discount:", "discont:"), 4, "discont"),
         (json.dumps({"confidense": 1} | MACHINE, indent="\t"), 2, "confidense: unknown field"),
         ("[" * 100_000, None, "nested too deeply"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_fault_in_the_text_names_its_line(server, text, line, words):
     ((field, found, said),) = faults(server, text)
