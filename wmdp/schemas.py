@@ -140,8 +140,8 @@ class Axis(BaseModel, use_attribute_docstrings=True):
     """Its value in a state that leaves it out. A horizon's first axis, `step`, has 0."""
 
 
-class PolicyTable(Answer):
-    """What `wmdp.Policy.load` reads."""
+class PolicyTable(Answer, json_schema_serialization_defaults_required=False):
+    """What `wmdp.Policy.load` reads. It has no `revocation` until there is one."""
 
     format: int
     certificate_id: str

@@ -19,7 +19,7 @@ from service.api.results import Row, results_csv, rows_of
 from service.api.specification import json_body
 from service.api.submission import IdempotencyKey, checked, ticket
 from service.jobs.intake import CheckedBatch, read_batch
-from service.jobs.queue import _dangling
+from service.jobs.queue import dangling
 from service.settings import MB
 from service.store import batches, payloads
 from wmdp.schemas import MAX_BATCH_SIZE, Batch
@@ -50,7 +50,7 @@ class BatchBody(RootModel[BatchRequest | VariantsRequest]):
 def _accepted(connection: sa.Connection, batch: CheckedBatch) -> list[payloads.Request]:
     """Unless any has a fault, or names a data set or a certificate that is not here."""
     requests, absent = list(batch.requests.values()), defaultdict(list)
-    for request, fault in _dangling(connection, requests):
+    for request, fault in dangling(connection, requests):
         absent[request.prefix].append(fault)
     for position, request in batch.requests.items():
         if faults := absent.get(request.prefix):

@@ -11,8 +11,7 @@ from service.jobs.exporting import export_policy
 from service.settings import MB
 from service.store import certificates, jobs
 from service.store.listing import CertificateQuery
-from wmdp import schemas
-from wmdp.schemas import CertificatePage, Tries
+from wmdp.schemas import CertificatePage, PolicyTable, Tries
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 router = APIRouter(prefix="/v1/certificates", tags=["certificates"])
@@ -21,10 +20,6 @@ _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv", "c": "text/x-c"}
 _SUFFIXES = {"json": "json", "csv": "csv", "c": "h"}
 _TEXT = {"schema": {"type": "string"}}
 _EXPORTS = {"content": {"text/csv": _TEXT, "text/x-c": _TEXT}, "headers": DECLARED_HEADERS}
-
-
-class PolicyTable(schemas.PolicyTable, json_schema_serialization_defaults_required=False):
-    """What `wmdp.Policy.load` reads. It has no `revocation` until there is one."""
 
 
 @router.get("", responses=declared())

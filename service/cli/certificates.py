@@ -27,13 +27,17 @@ app.command("list")(list_certificates)
 def show(id: Id, server: Server = LOCAL_SERVER, as_json: AsJson = False) -> None:
     """Show a certificate."""
     from service.cli.display import certificate_facts, print_facts, print_json
+    from wmdp_engine.trusted.documents.request import Problem
 
     with connect(server) as client:
         certificate = client.certificate(id)
         if as_json:
             return print_json(certificate)
-        policy = None if certificate.revocation else client.policy(id)
-    print_facts(certificate_facts(certificate, policy))
+        if certificate.revocation:
+            return print_facts(certificate_facts(certificate))
+        job = next(j for j in client.jobs(search=id) if j.certificate and j.certificate.id == id)
+        problem, policy = Problem.model_validate(client.problem(job.id)), client.policy(id)
+    print_facts(certificate_facts(certificate, policy, problem))
 
 
 @app.command()

@@ -123,7 +123,7 @@ class Queue:
                 f"{waiting:,} jobs are waiting, and the queue holds {self._depth:,}; "
                 "try again later, or cancel some"
             )
-        for request, fault in _dangling(connection, requests):
+        for request, fault in dangling(connection, requests):
             raise ProblemError(request.prefix + fault)
 
     def _enqueue(self, connection: sa.Connection, queue: str, id: str, priority: int = 1) -> None:
@@ -137,7 +137,7 @@ class Queue:
         self._client.enqueue_in_transaction(connection, options, id, queue)
 
 
-def _dangling(
+def dangling(
     connection: sa.Connection, requests: Sequence[Request]
 ) -> Iterable[tuple[Request, str]]:
     """Which requests name a data set or a certificate that is not here."""
