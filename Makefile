@@ -29,6 +29,7 @@ acceptance: $(UV)
 	PYTHONPATH=../shared/acceptance $(RUN) python -c 'import run; print(*run.CHECKS)' \
 		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/run.py
 	$(RUN) python ../shared/acceptance/faults.py false_bounds false_words planned one_import
+	$(RUN) python ../shared/acceptance/answers.py
 	$(RUN) python ../shared/acceptance/continuous.py
 	PYTHONPATH=../shared/acceptance $(RUN) python -c \
 		'import objectives; print(*(check.__name__ for check in objectives.CHECKS))' \

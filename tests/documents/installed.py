@@ -42,7 +42,12 @@ def test_it_serves_and_certifies_the_example(programs, tmp_path, monkeypatch):
         printed = subprocess.check_output([*command, "--server", str(server.base_url)])
         certificate = json.loads(printed)
         assert certificate["verdict"] == "certified"
-        for page in ("/", "/docs", f"/v1/certificates/{certificate['id']}/report"):
+        for page in (
+            "/",
+            "/docs",
+            "/examples/inventory/demand.csv",
+            f"/v1/certificates/{certificate['id']}/report",
+        ):
             assert server.get(page).status_code == 200
 
 

@@ -197,6 +197,12 @@ def test_a_hidden_try_is_caught(records):
         records.assert_caught("it shows 1 of its 2 earlier tries")
 
 
+def test_a_certificate_hidden_from_its_recommendation_is_caught(records):
+    tags = tables.certificate_tags
+    with records.changed(tags.delete().where(tags.c.tag.startswith("recommendation:"))):
+        records.assert_caught("the search for recommendation=")
+
+
 def test_an_added_job_or_certificate_is_caught(records):
     job = records.typical_row("jobs") | {"id": "added", "rank": "3000"}
     row = records.typical_row("certificates")
