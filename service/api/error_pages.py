@@ -1,5 +1,7 @@
 """An error as a page with a way on, for a person who came to it in a browser."""
 
+import re
+
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import URL
@@ -21,6 +23,8 @@ _TITLES = {
     500: "The service has a fault",
     503: "The service is away for now",
 }
+# Its start is enough for the search, which also finds an id that is cut short or of another kind.
+_ID = re.compile(r"(?<=/)[0-9a-fA-F]{8}")
 _KEPT_HEADERS = ("retry-after", "www-authenticate", "allow")
 
 
@@ -37,6 +41,7 @@ def as_page(request: Request, problem: Response) -> Response:
         error=error,
         is_link=is_link,
         certificate_id=request.path_params.get("id") if error.status == 410 else None,
+        sought=found[0] if (found := _ID.search(request.scope["path"])) else None,
         caller=getattr(request.scope.get("caller"), "name", None),
         # While the database is away, nobody can tell whose key the cookie holds.
         logged_in=COOKIE in request.cookies and error.status != 401,

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from service.api import bodies
 from service.api.access import COOKIE
 from service.api.context import Service
-from service.api.pages import page
+from service.api.pages import is_navigation, page
 from service.web.rendering import render
 
 router = APIRouter(include_in_schema=False)
@@ -29,8 +29,10 @@ async def log_in(request: Request, service: Service) -> Response:
     except HTTPException as refusal:
         html = render("login.html", refused=True, next=next)
         return page(html, refusal.status_code, refusal.headers)
-    on_this_site = re.fullmatch(r"/(?!/)[^\\\s]*", next)
-    response = RedirectResponse(next if on_this_site else "/", 303)
+    next = next if re.fullmatch(r"/(?!/)[^\\\s]*", next) else "/"
+    # After a logout, Chromium's Back would still show a page that this POST had redirected to.
+    onward = is_navigation(request)
+    response = page(render("logged_in.html", next=next)) if onward else RedirectResponse(next, 303)
     response.set_cookie(COOKIE, key, httponly=True, samesite="lax", secure=_over_tls(request))
     return response
 

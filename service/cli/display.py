@@ -19,15 +19,15 @@ from service.web.numbers import (
     assignments,
     at_least,
     at_most,
-    band_digits,
     held_out,
     improved,
     label,
     limit,
     saved,
 )
+from service.web.summaries import further_warnings
 from service.web.views import has_input
-from wmdp_engine.explain.plain import assumed
+from wmdp_engine.explain.plain import assumed, band_digits
 from wmdp_engine.explain.recommendation import TITLES, is_optimal, recommended
 from wmdp_engine.trusted.documents.certificate import (
     Certificate,
@@ -141,7 +141,7 @@ def certificate_facts(
         assumed(each.name) for each in certificate.assumptions if each.status == "declared"
     ]:
         yield "assumed", "\n".join(declared)
-    for warning in certificate.warnings:
+    for warning in further_warnings(certificate):
         yield "warning", warning
 
 

@@ -12,6 +12,9 @@ from service.web.attachments import Attachment
 # Finding a line parses the text again, and slowly. In a longer one, the path must do.
 _MAX_CHARACTERS = 200_000
 _PATH = r"\w+(?:\.[^\s.:;,\[]+|\[\d+\])*"
+_UPLOAD = re.compile(rf"({_PATH}) \(data set [0-9a-f]{{12}}\)")
+_OWNERS = {"policy.table": "policy's ", "baseline.table": "baseline's "}
+_CELL = re.compile(rf"({_PATH}), row ([\d,]+): column '([^']*)'")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,15 @@ class Fault:
     line: int | None = None
     table: str | None = None
     """The name of the attached file."""
+
+
+def cause(detail: str) -> str:
+    """For a reader who does not have the tables' names, and knows no data set by its id."""
+
+    def table(found: re.Match[str]) -> str:
+        return f"{'the' if found.start() else 'The'} {_OWNERS.get(found[1], '')}table"
+
+    return _UPLOAD.sub(table, detail)
 
 
 def located(detail: str, text: str, tables: Sequence[Attachment]) -> list[Fault]:
@@ -47,10 +59,18 @@ def _nodes(text: str) -> yaml.Node | None:
     return root
 
 
+def _steps(clause: str) -> list[str]:
+    """Of the path that opens the clause, and on to its cell if the table is in the text."""
+    if cell := _CELL.match(clause):
+        return [*cell[1].split("."), "columns", cell[3], str(int(cell[2].replace(",", "")) - 1)]
+    path = re.match(rf"{_PATH}(?=[:,]| \()|\w+[.\[]\S+", clause)
+    return re.findall(r"[^.\[\]]+", path[0] if path else "")
+
+
 def _line(node: yaml.Node | None, clause: str) -> int | None:
-    """Of the path that opens the clause, as far as the text has it."""
-    path, line = re.match(rf"{_PATH}(?=[:,]| \()|\w+[.\[]\S+", clause), None
-    for step in re.findall(r"[^.\[\]]+", path[0] if path else ""):
+    """Of the clause's place, as far as the text has it."""
+    line = None
+    for step in _steps(clause):
         if isinstance(node, yaml.MappingNode):
             children = [pair for pair in node.value if pair[0].value == step]
         elif isinstance(node, yaml.SequenceNode) and step.isdecimal():

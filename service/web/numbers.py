@@ -30,14 +30,6 @@ def percent(share: float) -> str:
     return f"{(Decimal(repr(share)) * 100).normalize():f}%"
 
 
-def band_digits(lower: float, upper: float) -> int:
-    """Enough digits to show how wide a band is, where seven can."""
-    size, width = max(abs(lower), abs(upper)), upper - lower
-    if not 1e-5 * size < width < math.inf:
-        return 7
-    return max(4, 2 + math.ceil(math.log10(size / width)))
-
-
 def label(value: object) -> str:
     """A value of a variable, or any other scalar."""
     if isinstance(value, float):

@@ -10,15 +10,24 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from service.web import gallery, numbers, visit
+from service.web import faults, gallery, numbers, visit
+from wmdp_engine.explain.plain import band_digits
 from wmdp_engine.explain.recommendation import TITLES, recommended
+
+# A backtick inside a word or a quoted name is the user's own.
+_FIELD = re.compile(r"(?<![\w'])`([^`]*)`(?!\w)")
+
+
+def _with_code(text: str) -> Markup:
+    """The engine quotes fields as `this`."""
+    parts = enumerate(_FIELD.split(text))
+    return Markup().join(Markup("<code>%s</code>") % part if i % 2 else part for i, part in parts)
 
 
 def _sentence(text: str) -> Markup:
-    """The engine's clauses begin in lower case, have no full stop, and quote fields as `this`."""
-    text = (text[:1].upper() if text[:1].isascii() else text[:1]) + text[1:].removesuffix(".") + "."
-    parts = enumerate(re.split("`([^`]*)`", text))
-    return Markup().join(Markup("<code>%s</code>") % part if i % 2 else part for i, part in parts)
+    """The engine's clauses begin in lower case, and have no full stop."""
+    opening = text[:1].upper() if text[:1].isascii() else text[:1]
+    return _with_code(opening + text[1:].removesuffix(".") + ".")
 
 
 def _words(name: str) -> str:
@@ -34,7 +43,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["band_digits"] = numbers.band_digits
+_templates.globals["band_digits"] = band_digits
 _templates.globals["examples"] = gallery.examples
 _templates.globals["visit"] = visit.current.get
 _templates.globals["titles"] = TITLES
@@ -52,6 +61,8 @@ _templates.filters |= {
     "held_out": numbers.held_out,
     "saved": numbers.saved,
     "sentence": _sentence,
+    "with_code": _with_code,
+    "cause": faults.cause,
     "grouped": "{:,}".format,
     "words": _words,
     "to_json": lambda value: json.dumps(value, ensure_ascii=False),

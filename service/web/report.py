@@ -9,6 +9,7 @@ from service.store.history import History
 from service.web import meaning, views
 from service.web.rendering import render
 from service.web.residue import Residue
+from service.web.summaries import further_warnings
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.aims import aim_of
 from wmdp_engine.explain.plain import assumed, assumption_title
@@ -82,7 +83,7 @@ def report(
         verdict_explained=meaning.verdict_explained(certificate),
         assumed=assumed,
         assumption_title=assumption_title,
-        warnings=[_LISTED_PAIRS.sub("", warning) for warning in certificate.warnings],
+        warnings=[_LISTED_PAIRS.sub("", warning) for warning in further_warnings(certificate)],
         quantity=quantity,
         payoff=payoff,
         aim=aim_of(goal, payoff),

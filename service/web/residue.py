@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from service.web.numbers import about, at_least, at_most, band_digits
+from service.web.numbers import about, at_least, at_most
 from service.web.views import Array
 from wmdp_engine.decisions import DecisionTable
-from wmdp_engine.explain.plain import estimate_shown
+from wmdp_engine.explain.plain import band_digits, estimate_shown
 from wmdp_engine.explain.stated import RELATIVE_PAD
 from wmdp_engine.trusted.documents.certificate import Measured, Value
 

@@ -1,11 +1,14 @@
 """A certificate or a batch in the few words that a list has room for."""
 
+import re
 from collections.abc import Mapping
 
 from service.web.numbers import at_most
 from wmdp.schemas import Status
 from wmdp_engine.explain.recommendation import is_optimal, loss_share, recommended
 from wmdp_engine.trusted.documents.certificate import Certificate
+
+_OVERFLOW = re.compile(r"the next ('.*') goes beyond its range")
 
 
 def advice(certificate: Certificate) -> str:
@@ -26,6 +29,21 @@ def loss(certificate: Certificate) -> str:
     """The bound and its share of the estimate, for a cell of plain text."""
     part = loss_share(certificate)
     return bound(certificate) + (f" ({part})" if part else "")
+
+
+def further_warnings(certificate: Certificate) -> list[str]:
+    """Without those of an overflow that the next step already tells of."""
+    step = "" if certificate.revocation else recommended(certificate).next_step
+    told = step if "beyond its range" in step else ""
+    return [
+        warning
+        for warning in certificate.warnings
+        if not ((state := _OVERFLOW.search(warning)) and state[1] in told)
+    ]
+
+
+def batch_title(size: int) -> str:
+    return f"Batch of {size:,} problem{'s' * (size != 1)}"
 
 
 def tally(counts: Mapping[Status, int]) -> str:

@@ -84,7 +84,7 @@
   }
 
   function sentence({ text, line, login }) {
-    const parts = text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? element("code", {}, part) : part));
+    const parts = text.split(/(?<![\w'])`([^`]*)`(?!\w)/).map((part, i) => (i % 2 ? element("code", {}, part) : part));
     if (line) parts.push(" ", element("button", { type: "button", className: "plain", onclick: () => selectLine(line) }, `Go to line ${line}`));
     if (login) parts.push(" ", element("a", { href: "/login", target: "_blank" }, "Log in, in a new tab"));
     return element("p", {}, ...parts);

@@ -2,7 +2,7 @@
 // escapes it. Only what differs is changed, so the focus, a selection and the scroll all stay.
 (() => {
   const lists = document.getElementById("lists");
-  const ANNOUNCE_MS = 5000;
+  const ANNOUNCE_MS = 5000, LATE_MS = 30000;
   const news = new Map();
   let held, timer, loading, announcedAt = -Infinity;
 
@@ -91,7 +91,7 @@
   }
 
   async function load() {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+    const reply = await fetch(location.href);
     if (reply.status === 401 || new URL(reply.url).pathname === "/login") {
       lists.replaceChildren();
       location.replace(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`);
@@ -110,7 +110,11 @@
     clearTimeout(timer);
     loading = true;
     const started = performance.now();
-    document.getElementById("stale").hidden = await load().then(() => true, () => false);
+    const stale = document.getElementById("stale");
+    // A late request is not given up, as the server would go on with it beside the next one.
+    timer = setTimeout(() => (stale.hidden = false), LATE_MS);
+    stale.hidden = await load().then(() => true, () => false);
+    clearTimeout(timer);
     loading = false;
     // A page that is slow to make is asked for less often.
     schedule(Math.min(4 * (performance.now() - started), 15000));

@@ -115,6 +115,8 @@ def test_a_browser_logs_in_with_a_key_and_other_sites_cannot_use_its_cookie(guar
 def test_logging_in_never_leads_to_another_site(guarded, stranger, next):
     entered = stranger.post("/login", data={"key": guarded.keys["read"], "next": next})
     assert entered.headers["location"] == "/"
+    form, browser = {"key": guarded.keys["read"], "next": next}, {"accept": "text/html"}
+    assert 'content="0; url=/">' in stranger.post("/login", data=form, headers=browser).text
 
 
 def test_the_login_page_keeps_text_as_text(stranger):

@@ -133,3 +133,10 @@ def test_the_form_has_the_apis_scopes_and_limits(guarded):
     assert "1 MB" in refusal(send(guarded, "#" * 2**20), 413)
     outside = {"problem": "a: 1", "tables": [{"name": "a", "dataset": "../a"}]}
     assert "dataset" in guarded.post("/jobs", json=outside).json()["detail"]
+
+
+def test_a_broken_row_in_the_text_names_its_own_line(server):
+    text = json.dumps(shop({"columns": {"other": [0] * 3, "demand": [1, "many", 2]}}), indent=1)
+    id = server.finish(send(server, text).json()["id"])["id"]
+    (fault,) = server.post(f"/jobs/{id}/draft", json={"problem": text}).json()["faults"]
+    assert text.splitlines()[fault["line"] - 1].strip() == '"many",'

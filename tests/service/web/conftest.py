@@ -3,6 +3,8 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -13,17 +15,22 @@ WIDTHS = {"desktop": 1280, "phone": 360}
 
 
 @pytest.fixture(scope="module")
-def window():
-    """One for all of a file's tests, since a new window takes seconds and a new tab does not."""
+def launch():
+    """Starts a browser, which ends with the file's tests."""
     found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
     path = os.environ.get("WMDP_TEST_BROWSER") or next(filter(None, found), None)
     if path is None:
         pytest.skip("no browser: install chromium, or set WMDP_TEST_BROWSER to its path")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
-        window = browser.new_context(ignore_https_errors=True)  # the proxy signs for itself
-        window.new_page()  # or it would close with each test's tab
-        yield window
+        yield partial(playwright.chromium.launch, executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def window(launch):
+    """One for all of a file's tests, since a new window takes seconds and a new tab does not."""
+    window = launch().new_context(ignore_https_errors=True)  # the proxy signs for itself
+    window.new_page()  # or it would close with each test's tab
+    return window
 
 
 @pytest.fixture
@@ -47,6 +54,7 @@ def assert_fits(page):
         for width in WIDTHS.values():
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator("header").bounding_box()["height"] < 60, "it takes two lines"
             assert page.evaluate("[...document.images].every(i => i.naturalWidth && i.width > 300)")
 
     return check
@@ -78,7 +86,7 @@ def log_in(page):
     def enter(url, key):
         page.goto(url)
         page.get_by_label("API key").fill(key)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
+        page.keyboard.press("Enter")
+        page.wait_for_url(lambda now: urlsplit(now).path != "/login")
 
     return enter

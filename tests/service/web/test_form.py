@@ -168,7 +168,7 @@ def test_a_job_is_watched_cancelled_and_tried_again(
     batch = guarded.submit_batch([hold.problem])
     log_in(f"{address}/jobs/{batch['job_ids'][0]}", guarded.keys["submit"])
     expect(page.locator("#stage")).to_have_text("Held.")
-    expect(page.get_by_role("link", name="Its batch")).to_have_attribute(
+    expect(page.get_by_role("link", name="Batch")).to_have_attribute(
         "href", f"/batches/{batch['id']}"
     )
     assert_fits()

@@ -28,13 +28,6 @@ def refresh(page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
-def log_in(page, address, key):
-    page.goto(address)
-    page.get_by_label("API key").fill(key)
-    page.get_by_role("button", name="Log in").click()
-    expect(page.locator("#lists")).to_be_visible()
-
-
 def test_a_batch_is_one_entry_and_its_page_shows_every_failure(
     server, page, home, hold, mark, assert_fits
 ):
@@ -119,6 +112,7 @@ def test_rows_advise_and_are_searched_and_filtered(server, page, home, mark):
 
     page.locator("#jobs").get_by_role("link", name=f"site = {mark}").click()
     expect(rows).to_contain_text(["optimal", "target missed"])
+    expect(rows.last.locator(".policy")).to_have_text(missed["recommendation"]["policy"])
     for typed in (rows.first.locator(".about").inner_text(), mark):
         ask("Label", typed)
         expect(rows).to_have_count(2)
@@ -200,11 +194,39 @@ def test_a_page_says_when_the_server_is_away(page, home):
     expect(page.locator("#stale")).to_be_hidden()
 
 
+def test_a_slow_page_is_never_asked_for_twice_at_once(page, home):
+    page.clock.install()
+    page.goto(home)
+    asked = []
+    page.route("**/*", lambda route: asked.append(route))
+    with page.expect_request("**/*"):
+        refresh(page)
+    page.clock.run_for("10:00")
+    refresh(page)
+    expect(page.locator("#stale")).to_be_visible()
+    (late,) = asked
+    late.continue_()
+    expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_a_failure_is_worded_alike_wherever_it_shows(server, page, home, mark):
+    model = SHOP["model"] | {"data": {"dataset": server.upload(b"demand\n1\n`2`\n")}}
+    made = server.submit_batch([SHOP | {"name": mark, "model": model}], wait=60)
+    for path, part in ((f"/?search={mark}", "#jobs"), (f"/batches/{made['id']}", "#failures")):
+        page.goto(home + path)
+        expect(page.locator(part)).to_contain_text("The table, row 3: column 'demand' holds '`2`'")
+        expect(page.locator(f"{part} code")).to_have_text(["where"])
+    job = f"/jobs/{made['job_ids'][0]}"
+    assert "The table, row 3" in server.get(job).text
+    page.goto(home + job)
+    expect(page.locator("#table-faults")).to_contain_text("holds '`2`'")
+
+
 def test_a_reader_cannot_cancel_and_an_open_page_follows_a_logout(
-    guarded, page, behind_proxy, hold
+    guarded, page, behind_proxy, hold, log_in
 ):
     home, id = behind_proxy(guarded), guarded.submit_batch([hold.problem])["id"]
-    log_in(page, f"{home}/batches/{id}", guarded.keys["read"])
+    log_in(f"{home}/batches/{id}", guarded.keys["read"])
     expect(page.locator("#tally")).to_have_text("0 of 1 done")
     expect(page.locator("#cancel")).to_have_count(0)
     reader = {"authorization": f"Bearer {guarded.keys['read']}"}
@@ -217,7 +239,7 @@ def test_a_reader_cannot_cancel_and_an_open_page_follows_a_logout(
     other.close()
     expect(page.locator("h1")).to_have_text("Log in")
 
-    log_in(page, f"{home}/batches/{id}", guarded.keys["submit"])
+    log_in(f"{home}/batches/{id}", guarded.keys["submit"])
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#tally")).to_have_text("0 of 1 done, 1 cancelled")
     page.goto(f"{home}/?search={id}")

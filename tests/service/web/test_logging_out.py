@@ -1,12 +1,13 @@
 """Nothing that needed a key stays in view after a logout, directly or through a TLS proxy."""
 
 import re
+from contextlib import suppress
 from uuid import uuid4
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
-from tests.service.harness import MACHINE, PLAN
+from tests.service.harness import MACHINE, PLAN, until
 
 expect.set_options(timeout=60_000)
 
@@ -28,6 +29,31 @@ def test_back_shows_nothing_after_a_logout(guarded, address, page, log_in):
         page.go_back()
         assert page.url.startswith(address + "/login?next=")
         assert name not in page.content()
+
+
+def test_the_back_forward_cache_gives_up_the_page_that_the_login_led_to(guarded, launch):
+    """Users' browsers have that cache, and Playwright turns it off."""
+    address, certificate = str(guarded.base_url), guarded.certify(MACHINE)
+    report = f"{address}/v1/certificates/{certificate['id']}/report"
+    with launch(ignore_default_args=["--disable-back-forward-cache"]) as browser:
+        window = browser.new_context()
+        tab, other = window.new_page(), window.new_page()
+        tab.goto(report)
+        tab.get_by_label("API key").fill(guarded.keys["read"])
+        tab.keyboard.press("Enter")
+        tab.wait_for_url(report)
+        tab.goto(report.removesuffix("/report"))
+        other.goto(address)
+        other.get_by_role("button", name="Log out").click()
+        other.wait_for_url(address + "/login")
+        tab.evaluate("history.back()")
+
+        def heading():
+            # Playwright's own waiting does not see a page return from that cache.
+            with suppress(Error):
+                return tab.evaluate("document.querySelector('h1')?.textContent")
+
+        assert until(heading) == "Log in"
 
 
 def test_other_tabs_drop_what_they_show_and_what_was_typed(guarded, address, page, log_in):
@@ -69,3 +95,10 @@ def test_a_wrong_address_gives_a_page_with_a_way_on(guarded, address, page, log_
     assert_fits()
     page.get_by_role("link", name="Go to the front page").click()
     expect(page).to_have_url(address + "/")
+
+
+def test_an_id_of_another_kind_leads_to_its_search(server, page):
+    certificate = server.certify(MACHINE)
+    page.goto(f"{server.base_url}/jobs/{certificate['id']}")
+    page.get_by_role("link", name="Search for ids").click()
+    expect(page.locator(f"#certificate-{certificate['id']}")).to_be_visible()

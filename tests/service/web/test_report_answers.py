@@ -9,6 +9,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
+from service.cli.display import certificate_facts
 from service.store.data_parts import DataPart
 from service.store.history import History
 from service.web import meaning, plots
@@ -45,6 +46,9 @@ CASES = {
     "poor": problem(STATED, policy={"rule": {"order": "0"}}),
     "doubted": PROBLEMS["discrete_doubted"],
     "relative": problem(STATED, target_relative_loss=0.01),
+    "overflow": problem(
+        STATED | {"state": [whole("stock", 6)], "next": {"stock": "order - demand"}}
+    ),
     "walk": problem(WALK, {"type": "total"}),
     "free": problem(
         WALK | {"cost": "if(place == 0, 0.3, stride - 1)"}, {"type": "discounted", "discount": 0.9}
@@ -243,6 +247,20 @@ def test_only_data_that_surely_differ_are_apart(one, other, apart):
     assert one.apart_from(other) == other.apart_from(one) == apart
 
 
+def test_an_overflow_is_told_once():
+    certificate = result_of("overflow").certificate
+    assert any("beyond its range" in warning for warning in certificate.warnings)
+    printed = " ".join(str(fact) for _, fact in certificate_facts(certificate))
+    for text in (text_of(page_of("overflow")), printed):
+        assert text.count("beyond its range") == 1
+    rarely = certificate.recommendation.model_copy(update={"next_step": "Use it."})
+    assert text_of(page_of("overflow", recommendation=rarely)).count("beyond its range") == 1
+
+
+def test_a_supplied_rule_is_quoted_once():
+    assert text_of(page_of("poor"), 'id="policy"', "</section>").count("order = 0") == 1
+
+
 def test_other_products_are_no_earlier_tries(server):
     rows = "".join(f"{item},{n},{uuid4()}\n" for item in ("rye", "bun") for n in (1, 2, 2, 3))
     dataset = server.upload(f"item,demand,note\n{rows}".encode())
@@ -256,7 +274,7 @@ def test_other_products_are_no_earlier_tries(server):
     page = server.get(f"{path}/report").text
     assert 'id="earlier"' not in page and "1 other job read the same file" in text_of(page)
     assert server.read(f"{path}/tries")["earlier"] == 1
-    for link in (f"/jobs/{job['id']}", f"/batches/{batch['id']}", "policy?format=c"):
+    for link in (f"/v1/jobs/{job['id']}/problem", f"/batches/{batch['id']}", "policy?format=c"):
         assert f'href="{link}"' in page
 
     again = server.certify(product("item == 'bun' and demand < 3"))
