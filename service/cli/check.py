@@ -79,9 +79,9 @@ def _span(selection: "Selection") -> str:
 
 def _check_policy(problem: "Problem", tables: "Tables", plant: "Plant") -> None:
     """On the cells that the problem fixes, and about as many others as solving would choose."""
+    from wmdp_engine.choosing.given_edges import fixed_edges
     from wmdp_engine.choosing.learn import probe_rule
     from wmdp_engine.choosing.plant_sizes import Budget
-    from wmdp_engine.choosing.recipes import fixed_edges
     from wmdp_engine.trusted.models.build import build_plant
     from wmdp_engine.trusted.models.pairs import even_edges
 

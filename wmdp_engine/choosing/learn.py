@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from wmdp_engine.choosing.given_edges import Edges
 from wmdp_engine.choosing.limits import WorkBudget, require_steps_fit
 from wmdp_engine.choosing.plant_sizes import Budget, actions_only_pay, dimensions
-from wmdp_engine.choosing.recipes import Edges, choose, choose_plant
+from wmdp_engine.choosing.recipes import choose, choose_plant
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.documents.models import Dynamics, Finite

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wmdp_engine.choosing.edges import among
+from wmdp_engine.choosing.given_edges import Edges, discrete_pairs, fixed_edges, log_edges
 from wmdp_engine.choosing.limits import MAX_PAIRS, MAX_STORED_OUTCOMES
 from wmdp_engine.choosing.noise_sizes import (
     LEAST_BINS,
@@ -31,8 +31,6 @@ from wmdp_engine.trusted.documents.recipe import PlantRecipe, Recipe
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import (
     DATA,
-    EARLIER_POLICY,
-    POLICY_TABLE,
     Samples,
     Tables,
 )
@@ -40,22 +38,16 @@ from wmdp_engine.trusted.expressions import Interval, slope
 from wmdp_engine.trusted.models.dynamics.build import is_log
 from wmdp_engine.trusted.models.dynamics.regression import logged_equations
 from wmdp_engine.trusted.models.logs.build import MEAN_COSTS, NEXT_STATES, logged_cost
-from wmdp_engine.trusted.models.logs.grids import log_grids
 from wmdp_engine.trusted.models.pairs import (
     cost_expression,
     even_edges,
     next_expressions,
-    state_grid,
 )
 from wmdp_engine.trusted.models.plants.plain import on_plain_cells
-from wmdp_engine.trusted.models.ranges import has_ranges, own_grid
-from wmdp_engine.trusted.models.supplied import earlier_policy
 from wmdp_engine.trusted.noise.known import KnownLaw
 from wmdp_engine.trusted.noise.sampled import fixed_bins, takes_few_values
 from wmdp_engine.trusted.noise.whole import kind_of, noise_groups, statement_of
 from wmdp_engine.trusted.rounding import times
-
-Edges = dict[str, list[float]]
 
 # Outcomes in one sweep, by the number of continuous state variables.
 OUTCOMES = {0: 2e7, 1: 1.5e6, 2: 1.2e8, 3: 2e8, 4: 2e8}
@@ -236,39 +228,15 @@ def binning_errors(problem: Problem, model: Dynamics, n: int) -> dict[str, float
 
 
 def _atoms(model: Dynamics, edges: Edges) -> int:
-    pairs = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
+    pairs = discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
     return max(4, int((NOMINAL_ENTRIES / pairs) ** (1 / max(len(noise_groups(model)), 1))))
-
-
-def fixed_edges(model: Dynamics, tables: Tables) -> Edges:
-    """The user's `cells`, or those of a supplied policy, on which it is certified most tightly."""
-    supplied, edges = _supplied_edges(model, tables), {}
-    for state in model.state:
-        kept = supplied.get(state.name)
-        if state.cells:
-            edges[state.name] = even_edges(state, state.cells).tolist()
-        elif state.continuous and kept and (kept[0], kept[-1]) == state.span:
-            if kept[-2] == kept[-1]:  # the range's end has a cell to itself
-                kept = [*kept[:-2], *[math.nextafter(kept[-1], -math.inf)] * 2, kept[-1]]
-            edges[state.name] = kept
-    return edges
-
-
-def _supplied_edges(model: Dynamics | Transitions, tables: Tables) -> Edges:
-    """Those of an earlier policy, or of a table of ranges, as they are exported."""
-    axes = earlier_policy(tables).axes if EARLIER_POLICY in tables else []
-    if table := tables.get(POLICY_TABLE):
-        whole = state_grid(model, {state.name: state.span for state in model.state})
-        if has_ranges(table, whole):
-            axes = [axis.exported() for axis in own_grid(table, whole).axes]
-    return {axis["name"]: axis["edges"] for axis in axes if "edges" in axis}
 
 
 def _cells_and_bins(model: Dynamics, edges: Edges, n: int) -> tuple[Edges, dict[str, int]]:
     """The cells of the other states and the bins of each noise, within one sweep's budget."""
     free = [state for state in model.state if state.continuous and state.name not in edges]
     axes = dimensions(model)
-    fixed = _discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
+    fixed = discrete_pairs(model) * math.prod(len(each) - 1 for each in edges.values())
     wanted = {v.name: wanted_bins(v, group, n) for group in noise_groups(model) for v in group}
     # Integers share bins only where one for each would not fit.
     crowded = fixed * math.prod(wanted.values()) > MAX_STORED_OUTCOMES / (len(model.state) + 1)
@@ -321,33 +289,6 @@ def _round_count(most: float) -> int:
     """A count with many divisors, so that edges fall on the round numbers where rules change."""
     step = next((step for step in (40, 20, 4, 2) if most >= 5 * step), 1)
     return max(1, int(most * (1 + 1e-9)) // step * step)
-
-
-def log_edges(problem: Problem, model: Transitions, tables: Tables) -> Edges:
-    """The rung that suits the number of rows, among any that have a supplied table's edges."""
-    axes, discrete, n = dimensions(model), _discrete_pairs(model), tables[DATA].total
-    # The power balances the grid's part against the data's, and the factor is measured.
-    factor = np.clip(0.8 + 0.1 * math.log(n / discrete), 1, 2) / max(axes, 1)
-    side = factor * (n / discrete) ** (1 / (axes + 2))
-    wanted = side**axes
-
-    def misfit(edges: Edges) -> float:
-        cells = math.prod(len(each) - 1 for each in edges.values())
-        return math.inf if cells * discrete > MAX_PAIRS else abs(math.log(cells / wanted))
-
-    rungs = sorted(log_grids(model, problem.criterion), key=misfit)
-    needed = _supplied_edges(model, tables) if POLICY_TABLE in tables else {}
-    fitting = (
-        rung
-        for rung in rungs
-        if misfit(rung) < math.inf and all(among(own, rung[name]) for name, own in needed.items())
-    )
-    return next(fitting, rungs[0])
-
-
-def _discrete_pairs(model: Dynamics | Transitions) -> float:
-    states = (state.count for state in model.state if not state.continuous)
-    return math.prod(states) * math.prod(action.count for action in model.action)
 
 
 def _shares(problem: Problem, statements: Sequence[str]) -> dict[str, float]:

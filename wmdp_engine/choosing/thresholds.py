@@ -34,14 +34,16 @@ def problem_thresholds(problem: Problem) -> dict[str, list[Threshold]]:
 def with_thresholds(
     problem: Problem, edges: Mapping[str, list[float]], fixed: Collection[str] = ()
 ) -> dict[str, list[float]]:
-    """On a `fixed` axis the cells stay as they are, and only an edge's owner may change."""
+    """On a `fixed` axis only an edge's owner may change or, between a table's, one be added."""
     thresholds, model = problem_thresholds(problem), problem.model
     assert isinstance(model, Dynamics)
     thin = isinstance(problem.criterion.meaning, Probability)
     at_ends = thresholds_of(model, problem.criterion, at_ends=True)
     at_ends |= {state.name: [] for state in model.state if state.outside == "wrap"}
+    has_table = problem.policy and problem.policy.table
+    tabled = [state.name for state in model.state if has_table and not state.cells]
     return {
-        name: _kept(own, thresholds[name])
+        name: (_added if name in tabled else _kept)(own, thresholds[name])
         if name in fixed
         else _with_end_cells(moved(own, thresholds[name], thin), at_ends[name])
         for name, own in edges.items()
@@ -49,15 +51,31 @@ def with_thresholds(
 
 
 def _kept(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:
-    """An export writes a threshold that the lower cell owns as the next float, and may have cells
-    of a single value, beside which `on_edges` can tell no rounding."""
+    """An export may have cells of a single value, beside which `on_edges` can tell no rounding."""
+    listed = _as_listed(edges, thresholds)
+    thin = (np.nextafter(edges[:-1], np.inf) >= edges[1:]).any()
+    return listed if thin else on_edges(listed, thresholds)
+
+
+def _added(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:
+    """A table's edges keep their owners. Where a threshold has the other, its value gets a cell."""
+    cuts = list(edges)
+    for edge, closed in dict(reversed(thresholds)).items():
+        above = math.nextafter(edge, math.inf)
+        start, other = (above, edge) if closed else (edge, above)
+        roomy = np.abs(np.array(cuts) - edge).min() > NARROWEST * (edges[-1] - edges[0])
+        if start not in cuts and edges[0] < start < edges[-1] and (roomy or other in cuts):
+            cuts.append(start)
+    return _as_listed(sorted(cuts), thresholds)
+
+
+def _as_listed(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:
+    """An export writes a threshold that the lower cell owns as the next float."""
     low, *inner, high = edges
     above = {
         math.nextafter(t, high): [t, t] for t, closed in thresholds if closed and t not in edges
     }
-    listed = [low, *(each for edge in inner for each in above.get(edge, [edge])), high]
-    thin = (np.nextafter(edges[:-1], np.inf) >= edges[1:]).any()
-    return listed if thin else on_edges(listed, thresholds)
+    return [low, *(each for edge in inner for each in above.get(edge, [edge])), high]
 
 
 def _with_end_cells(edges: list[float], found: Collection[Threshold]) -> list[float]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wmdp_engine.choosing.recipes import fixed_edges, log_edges
+from wmdp_engine.choosing.given_edges import fixed_edges, log_edges
 from wmdp_engine.choosing.thresholds import problem_thresholds, with_thresholds
 from wmdp_engine.formats.rounded import Rounded, nearest
 from wmdp_engine.formats.selection import Selection
@@ -17,7 +17,7 @@ from wmdp_engine.trusted.documents.samples import FROM, POLICY_TABLE, TO, Sample
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.models.pairs import Model, even_edges, state_grid
 from wmdp_engine.trusted.models.ranges import covered, extent, own_grid
-from wmdp_engine.trusted.models.thresholds import thresholds_of
+from wmdp_engine.trusted.models.thresholds import Threshold, thresholds_of
 from wmdp_engine.trusted.space.grid import Axis, Grid, with_steps
 
 # Rows that do not line up make more cells than there are rows.
@@ -46,7 +46,10 @@ def settle_ranges(
             if counted
             else _known_edges(problem, state, start[start == end])
         )
-        read = rounded.noted(written, _with_points(_snapped(written, edges, state)))
+        snapped = _snapped(written, edges, state)
+        if _only_owners_differ(written, snapped, _thresholds(problem, state.name)):
+            snapped = written
+        read = rounded.noted(written, _with_points(snapped))
         found.columns.update(zip(names, read, strict=True))
         (low, high), least, most = state.span, read.min(), read.max()
         if state.outside == "wrap" and (least < low or most > high):
@@ -85,11 +88,16 @@ def require_fit(problem: Problem, tables: Tables, found: Selection, place: str) 
                 raise ProblemError(
                     f"{place}: '{action.name}' changes at {axis.name} = {edge:.10g}, inside one of "
                     f"the model's {cells.size:,} cells of '{axis.name}', so the certified policy "
-                    f"would not be this table; {_remedy(model)}"
+                    f"would not be this table; {_remedy(model, cells, float(edge))}"
                 )
 
 
-def _remedy(model: Model) -> str:
+def _remedy(model: Model, cells: Axis, edge: float) -> str:
+    if (above := math.nextafter(edge, math.inf)) in cells.owned_low:
+        return (
+            f"the problem counts that value itself with those below it, as in {cells.name} <= "
+            f"{edge:.10g}, so write it as {above!r} in the table, or compare with < or >= there"
+        )
     if isinstance(model, Dynamics):
         return "remove that state's `cells`, and the table's own are used"
     return "a log is counted on equal cells, so set `cells` to put an edge there"
@@ -123,21 +131,31 @@ def _exported(state: StateVariable, listed: list[float]) -> Vector:
 def _known_edges(problem: Problem, state: StateVariable, points: Vector) -> Vector:
     """Those that the problem fixes: by `cells`, or as the range's ends and its thresholds."""
     model = _model(problem)
-    if not isinstance(model, Dynamics):
-        thresholds = thresholds_of(model, problem.criterion)[state.name]
-    elif state.cells:
+    if isinstance(model, Dynamics) and state.cells:
         even = {state.name: even_edges(state, state.cells).tolist()}
         return _exported(state, with_thresholds(problem, even, even)[state.name])
-    else:
-        thresholds = problem_thresholds(problem)[state.name]
     # Of two thresholds at one value, the first says which side owns it.
-    owners = dict(reversed(thresholds))
+    owners = dict(reversed(_thresholds(problem, state.name)))
     # But one that has a row to itself is where that row begins.
     if points.size and owners:
         at = np.array(list(owners))
         owners |= dict.fromkeys(at[nearest(at, np.unique(points))[1]].tolist(), False)
     inner = (math.nextafter(edge, math.inf) if closed else edge for edge, closed in owners.items())
     return np.unique([*state.span, *inner])
+
+
+def _thresholds(problem: Problem, name: str) -> list[Threshold]:
+    model = _model(problem)
+    if isinstance(model, Dynamics):
+        return problem_thresholds(problem)[name]
+    return thresholds_of(model, problem.criterion)[name]
+
+
+def _only_owners_differ(written: Vector, snapped: Vector, thresholds: list[Threshold]) -> bool:
+    """Then nothing shows that digits were lost, and the action at a threshold is the user's."""
+    low, high = np.sort([written, snapped], axis=0)[:, written != snapped]
+    at_threshold = np.isin(low, [each.edge for each in thresholds])
+    return bool((at_threshold & (high == np.nextafter(low, np.inf))).all())
 
 
 def _snapped(ends: Vector, edges: Vector, state: StateVariable) -> Vector:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from wmdp_engine.choosing.given_edges import fixed_edges
 from wmdp_engine.choosing.learn import probe_rule
 from wmdp_engine.choosing.plant_sizes import dimensions, uncertain
-from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.search.plants.grids import Draft

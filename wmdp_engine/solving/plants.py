@@ -1,8 +1,8 @@
 """Solving a plant by its shaped bracket: from a draft to the grids that the draft suggests."""
 
+from wmdp_engine.choosing.given_edges import fixed_edges
 from wmdp_engine.choosing.learn import probe_rule, with_grid
 from wmdp_engine.choosing.plant_sizes import actions_only_pay, dimensions
-from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.explain.solved import Solved
 from wmdp_engine.explain.stated import Stated
 from wmdp_engine.search.plants.grids import Draft

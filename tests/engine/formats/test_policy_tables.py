@@ -197,7 +197,7 @@ def test_a_table_is_certified_as_it_is_on_any_grid_that_has_its_edges(cells):
     ("cells", "changes", "cause"),
     [
         (12, {}, "'u' changes at x = 0.25, inside one of the model's 12 cells.*remove"),
-        (None, {"x_to": [0.2, 5, -0.5, 5]}, "does not cover the cell around day = 'a', x = 0.225"),
+        (None, {"x_to": [0.2, 5, -0.5, 5]}, "does not cover the cell around day = 'a', x = 0.205"),
         (8, {"x_to": [0.25, 0.9, -0.5, 0.9]}, "does not cover the cell around"),
         (None, {"x_to": [0.3, 5, -0.5, 5]}, "two actions for day = 'a', x = 0.275"),
         (None, {"x_to": [0.25, 5, -2, 5]}, "row 3: 'x_from' is above 'x_to'"),
@@ -258,3 +258,35 @@ def test_the_check_ties_the_policy_to_the_table(kind, columns):
     stored = json.loads(result.files[COLUMNS])["policy.table"]["columns"]
     flipped = {stored[name]: to_npy(from_npy(result.files[stored[name]])[::-1]) for name in columns}
     assert failures(result.certificate, result.files | flipped)
+
+
+def two_rows(edge, criterion=HALF, state=X, place="policy", start=0.5, **fields):
+    """Nothing below the edge, and a third from it up."""
+    columns = {"x_from": [-1, edge], "x_to": [edge, 1], "u": [0, 1 / 3]}
+    problem = plant([state], criterion, **{"noise": None, "next": None} | fields)
+    return certify(problem | {"start": [{"x": start}], place: {"table": {"columns": columns}}})
+
+
+@pytest.mark.parametrize("comparison", ["<=", "<"])
+@pytest.mark.parametrize(("edge", "action"), [(0.5, 1 / 3), (math.nextafter(0.5, 1), 0)])
+def test_the_action_at_a_threshold_is_the_tables(comparison, edge, action):
+    result = two_rows(edge, cost=f"90 * u^2 + (x {comparison} 0.5)")
+    found = result.certificate
+    assert result.policy.act({"x": 0.5}) == {"u": action}
+    assert found.loss_lower_bound <= 180 * action**2 <= found.loss_bound
+    assert found.value.upper == pytest.approx(180 * action**2 + 2 * (comparison == "<="), abs=1e-4)
+    assert not failures(found, result.files)
+
+
+def test_cells_that_give_a_threshold_to_the_other_side_are_no_excuse():
+    given = {"state": X | {"cells": 4}, "cost": "90 * u^2 + (x <= 0.5)"}
+    with pytest.raises(ProblemError, match=r"x <= 0\.5, so write it as 0\.5000000000000001"):
+        two_rows(0.5, **given)
+    assert two_rows(0.5000000000000001, **given).policy.act({"x": 0.5}) == {"u": 0}
+    assert two_rows(0.5, place="baseline", **given).certificate.improvement.upper >= 20
+
+
+def test_a_table_of_few_rows_is_not_certified_on_as_few_cells():
+    walk = {"next": {"x": "x + u"}, "terminal": "x > 0.777", "cost": "1"}
+    found = two_rows(-0.5, {"type": "total"}, start=0, **walk).certificate
+    assert found.value.upper == pytest.approx(3, abs=1e-3) and found.loss_bound < 1e-3

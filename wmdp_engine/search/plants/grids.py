@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from wmdp_engine.choosing.edges import graded_edges
+from wmdp_engine.choosing.given_edges import fixed_edges
 from wmdp_engine.choosing.learn import with_grid
 from wmdp_engine.choosing.plant_sizes import STAGE_ENTRIES, Budget, actions_only_pay
-from wmdp_engine.choosing.recipes import fixed_edges
 from wmdp_engine.choosing.simulation import Runs, simulate
 from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
 from wmdp_engine.search.plants.interpolation import interpolated

@@ -14,9 +14,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from wmdp_engine.choosing.acting import actor
 from wmdp_engine.choosing.edges import MESH, edges_by_density
+from wmdp_engine.choosing.given_edges import Edges
 from wmdp_engine.choosing.learn import with_grid
 from wmdp_engine.choosing.plain_sizes import PlainBudget, shared
-from wmdp_engine.choosing.recipes import Edges
 from wmdp_engine.choosing.simulation import simulate
 from wmdp_engine.choosing.thresholds import with_post_thresholds, with_thresholds
 from wmdp_engine.trusted.arrays import Mask, Vector
