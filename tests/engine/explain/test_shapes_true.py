@@ -192,3 +192,24 @@ def test_every_stored_policy_has_words_that_are_true():
         if len(policy.axes) == len(policy.actions[0]) == 1 and policy.table.size < 200:
             checked(problem, policy)
         assert policy_in_words(problem, policy).headline.endswith(".")
+
+
+@pytest.mark.parametrize("first", [[12], [11, 9]])
+def test_no_exception_breaks_the_largest_amount(first):
+    def rule(stock):
+        return first[stock] if stock < len(first) else min(max(12 - stock, 0), 8)
+
+    words = checked(*written([whole("stock", 20)], rule, options=range(13)))
+    assert "at most 8" not in words.headline
+
+
+def test_a_horizon_with_no_shape_says_in_which_steps_the_action_is_high():
+    rng, signs = np.random.default_rng(0), [1, 1, 1, 0, -1, -1, 1, 0, -1]
+
+    def rule(step, x):
+        return (signs[step] or (-1) ** x) * int(rng.integers(1, 10))
+
+    axes = [{"name": "step", "values": list(range(9))}, whole("x", 19)]
+    assert checked(*written(axes, rule, "u", range(-9, 10))).headline.endswith(
+        "It is mostly above 0 at steps 0 to 2 and 6, and below 0 at steps 4 to 5 and 8."
+    )

@@ -57,8 +57,8 @@ def _exact(table: Table, sizes: int) -> Rule | None:
     position, taken, free = _sampled(table)
     reached, most = (position + taken)[free], table.span[1]
     levels = {_commonest(reached), float(reached.max())}
-    caps = {most, _commonest(taken[taken > 0])}
-    guesses = [Level(_tidy(level), cap) for cap in sorted(caps)[::-1] for level in sorted(levels)]
+    # A smaller cap would have an exception that breaks it.
+    guesses = [Level(_tidy(level), most) for level in sorted(levels)]
     if sizes > 1 and np.ptp(reached) > 0:
         packs = {
             table.lever.pack,

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wmdp_engine.explain.shapes.phrases import figure, joined, rounded
+from wmdp_engine.explain.shapes.phrases import digits_for, figure, joined, rounded
 from wmdp_engine.explain.shapes.rule import MOST_ROWS, Fit, Rows, Rule
 from wmdp_engine.explain.shapes.runs import exact_rows
 from wmdp_engine.explain.shapes.table import Table
@@ -15,6 +15,7 @@ from wmdp_engine.trusted.arrays import Vector
 MOSTLY = 0.9
 BANDS = 10
 SETTLED_SHARE = 0.5
+USUAL_SHARE, MOST_STRETCHES = 0.75, 3
 RANGES_NOTE = "The rows give ranges; the table has the action for each state."
 
 
@@ -23,7 +24,7 @@ def in_ranges(table: Table) -> Rule:
     causes = joined(names) if len(", ".join(names)) <= 70 else f"{len(names)} variables"
     cases, notes = rows_of(table)
     clause = f"{table.lever.do_one_of(table.values)}, depending on {causes}"
-    more = _trends(table) if table.lever.labels is None else ()
+    more = (*_by_step(table), *_trends(table)) if table.lever.labels is None else ()
     more = (*_settled(table), *more, *_commonest(table))
     return Rule(clause, Fit.RANGES, more=more, cases=cases, notes=notes)
 
@@ -131,6 +132,25 @@ def _settled(table: Table) -> tuple[str, ...]:
             said = [f"{value(x)} whenever {name} is {scale.stretch(a, b)}" for x, a, b in ends]
             return (f"It is {', and '.join(said)}.",)
     return ()
+
+
+def _by_step(table: Table) -> tuple[str, ...]:
+    """The steps in which the action is mostly high, and those in which it is mostly low."""
+    steps, (low, high) = table.scales[0], table.span
+    if not steps.is_step or len(table.scales) == 1:
+        return ()
+    middle = (low + high) / 2
+    middle = 0 if low < 0 < high else rounded(middle, digits_for(middle, (high - low) / 4))
+    lines, said = table.values.reshape(steps.size, -1), []
+    acting = np.maximum((~np.isnan(lines)).sum(axis=1), 1)
+    for side, cells in ("above", lines > middle), ("below", lines < middle):
+        mostly = cells.sum(axis=1) >= USUAL_SHARE * acting
+        runs = np.flatnonzero(np.diff(mostly, prepend=False, append=False)).reshape(-1, 2)
+        if not 0 < len(runs) <= MOST_STRETCHES:
+            return ()
+        where = joined([steps.stretch(a, b - 1).replace(" or ", " to ") for a, b in runs.tolist()])
+        said.append(f"{side} {figure(middle)} at step{'s' * int(mostly.sum() > 1)} {where}")
+    return (f"It is mostly {said[0]}, and {said[1]}.",)
 
 
 def _commonest(table: Table) -> tuple[str, ...]:
