@@ -1,6 +1,6 @@
 """Runs of the learned equations under a policy. They give estimates, never bounds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +26,19 @@ class Runs(NamedTuple):
 
     visited: Columns
     """The states, the actions taken and, under a horizon, the step."""
-    beyond: Columns
-    """For each state, where its `next` lay beyond its range."""
     weights: Vector
     """How much each step counts under the criterion. They sum to 1."""
+
+
+class Move(NamedTuple):
+    """One step of every run."""
+
+    step: int
+    visited: Columns
+    ahead: Columns
+    """Each state's `next`, as it is written."""
+    weights: Vector
+    """0 for a run that has stopped, or is yet to start."""
 
 
 def simulate(
@@ -40,6 +49,22 @@ def simulate(
     act: Callable[[Indices], Columns],
 ) -> Runs:
     """From the start states, until they stop. `act` gives the actions of the frame's cells."""
+    most = MOST_TIMED_STEPS if isinstance(frame.criterion, Horizon) else MOST_STEPS
+    made = list(moves(frame, model, noise, fits, act, most))
+    visited = {name: np.concatenate([m.visited[name] for m in made]) for name in made[0].visited}
+    # Every run may have stopped at once.
+    weights = np.concatenate([move.weights for move in made]) + 1e-100
+    return Runs(visited, weights / weights.sum())
+
+
+def moves(
+    frame: Frame,
+    model: Dynamics,
+    noise: Noise,
+    fits: Mapping[str, Fit],
+    act: Callable[[Indices], Columns],
+    most_steps: int,
+) -> Iterator[Move]:
     rng, grid = np.random.default_rng(0), frame.one_step.grid
     classes, equations = noise.on(grid).cell_classes, next_expressions(model)
     laws = [
@@ -49,13 +74,13 @@ def simulate(
     state, fitted = _starts(frame, rng), estimates(fits)
     timed = isinstance(frame, Staged)
     joins = state.pop(STEP) if timed else np.zeros(RUNS)
-    alive, stops, records, beyond, counts = np.ones(RUNS, bool), frame.stops, [], [], []
-    for step, weight in enumerate(_step_weights(frame, int(joins.min())), int(joins.min())):
+    alive, stops, first = np.ones(RUNS, bool), frame.stops, int(joins.min())
+    for step, weight in enumerate(_step_weights(frame, first, most_steps), first):
         if isinstance(frame, Staged):
             equations, stops = _equations_at(frame, step), frame.at(step).stops
         cells = np.broadcast_to(grid.locate(state), RUNS)
         env = state | act(cells + timed * step * grid.size)
-        records.append(env | ({STEP: np.full(RUNS, step)} if timed else {}))
+        visited = env | ({STEP: np.full(RUNS, step)} if timed else {})
         for block, own, law in zip(noise.blocks, noise.block_classes, laws, strict=True):
             at = np.searchsorted(law.ravel(), own[classes[cells]] + rng.random(RUNS))
             env |= {name: points[at % block.size] for name, points in block.points.items()}
@@ -65,30 +90,22 @@ def simulate(
         }
         alive &= ~(stops.surely[cells] & (joins <= step)) if stops else True
         moving = alive & (joins <= step)
-        counts.append(weight * moving)
-        beyond.append({axis.name: is_beyond(axis, ahead[axis.name]) for axis in grid.axes})
         for axis, variable in zip(grid.axes, model.state, strict=True):
             if variable.outside == "stop":
-                alive &= ~(moving & beyond[-1][axis.name])
+                alive &= ~(moving & is_beyond(axis, ahead[axis.name]))
             if not (axis.continuous or axis.name in fits or model.model_errors[axis.name]):
                 _require_listed(axis, ahead[axis.name][moving])
         state = {
             a.name: np.where(moving, landed(a, ahead[a.name]), state[a.name]) for a in grid.axes
         }
-    visited, left = (
-        {name: np.concatenate([each[name] for each in rows]) for name in rows[0]}
-        for rows in (records, beyond)
-    )
-    # Every run may have stopped at once.
-    weights = np.concatenate(counts) + 1e-100
-    return Runs(visited, left, weights / weights.sum())
+        yield Move(step, visited, ahead, weight * moving)
 
 
-def _step_weights(frame: Frame, first: int) -> Vector:
+def _step_weights(frame: Frame, first: int, most: int) -> Vector:
     beta = frame.criterion.beta
     if isinstance(frame.criterion, Horizon):
-        return np.asarray(beta ** np.arange(min(frame.criterion.steps - first, MOST_TIMED_STEPS)))
-    steps = MOST_STEPS if beta == 1 else int(np.clip(3 / (1 - beta), 1, MOST_STEPS))
+        return np.asarray(beta ** np.arange(min(frame.criterion.steps - first, most)))
+    steps = most if beta == 1 else int(np.clip(3 / (1 - beta), 1, most))
     weights = beta ** np.arange(steps)
     # The later half of each run stands for all the steps that follow too.
     rest = 10 * steps if beta == 1 else beta**steps / (1 - beta)

@@ -24,6 +24,10 @@ class Circumstances:
     hidden_noise: bool = False
     """Some noise drifts or is censored, which more rows do not undo."""
     own_cells: bool = False
+    policy_cells: bool = False
+    """The grid is that of a supplied table or certificate, so a target would not refine it."""
+    rounding: float = 0.0
+    """How wide rounding alone can make the value's range."""
     has_start: bool = True
     has_input: bool = True
 
@@ -38,7 +42,7 @@ class Circumstances:
         )
 
     @classmethod
-    def of(cls, problem: Problem, overflows: dict[str, float]) -> "Circumstances":
+    def of(cls, problem: Problem, overflows: dict[str, float], rounding: float) -> "Circumstances":
         model = problem.model
         states = [] if isinstance(model, Finite) else [s for s in model.state if s.continuous]
         own_cells = any(state.cells for state in states)
@@ -58,6 +62,8 @@ class Circumstances:
             declared_errors=tuple(name for name, stated in given.items() if stated),
             hidden_noise=any(noise.drift or noise.censored for noise in noises),
             own_cells=own_cells,
+            policy_cells=bool(problem.policy and not problem.policy.rule and not own_cells),
+            rounding=rounding,
             has_start=bool(problem.start),
             has_input=has_input(problem),
         )

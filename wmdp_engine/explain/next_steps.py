@@ -63,18 +63,43 @@ def for_poor_policy(certificate: Certificate, case: Circumstances) -> str:
 
 
 def for_use(certificate: Certificate, case: Circumstances) -> str:
-    opening = "Use it" if case.has_input else "You can rely on this figure"
+    if not case.has_input:
+        return _for_figure(certificate, case)
     why = f": {_bound(certificate, case)} is within {_standard(certificate, case)}"
     worse = certificate.improvement and certificate.improvement.upper < 0
     return _joined(
-        f"{opening}{'' if certificate.optimal else why}.",
+        f"Use it{'' if certificate.optimal else why}.",
         _against_relative_target(certificate, case),
         certificate.verdict == "uninformative"
-        and case.has_input
         and f"Little is at stake in the choice, as {_at_worst(certificate)}.",
         worse and "But the baseline is better still, so there is no cause to change.",
         case.supplied and _learned_instead(certificate),
     )
+
+
+def _for_figure(certificate: Certificate, case: Circumstances) -> str:
+    """With no choice to make, a loss of 0 says nothing of how well the value is known."""
+    value, standard = certificate.value, _standard(certificate, case)
+    width = value.upper - value.lower
+    if width <= _accepted(certificate, case) or width <= case.rounding:
+        return "You can rely on this figure."
+    return _joined(
+        f"Rely on that range, and not on one figure: it is wider than {standard}.",
+        certificate.confidence < 1 and "More data would narrow it.",
+    )
+
+
+def for_strict_target(certificate: Certificate, case: Circumstances) -> str:
+    """For a policy that is optimal, and still not shown to meet its target."""
+    cause = f"Rounding keeps the bound above {_standard(certificate, case)}"
+    if case.target_share and certificate.relative_loss_bound is None:
+        cause = "The best policy's value may be 0, so no share of it can be a target"
+    return f"{cause}. To use this policy, remove the target or set a larger `target_loss`."
+
+
+def _accepted(certificate: Certificate, case: Circumstances) -> float:
+    share = (case.target_share or 0) * abs(certificate.value.estimate)
+    return share or case.target_loss or accepted_loss(certificate)
 
 
 def for_grid(certificate: Certificate, case: Circumstances) -> str:
@@ -83,6 +108,13 @@ def for_grid(certificate: Certificate, case: Circumstances) -> str:
             _too_wide(certificate, case),
             "Nothing was sampled, so data cannot help. Narrow the ranges of the noise or the "
             "actions, or give a discount in place of a long-run average.",
+        )
+    if case.policy_cells:
+        return _joined(
+            _too_wide(certificate, case),
+            "Most of it comes from the grid, which is the supplied policy's own. Give the states "
+            "more `cells`, in a number that keeps the policy's edges.",
+            _learned_instead(certificate),
         )
     changes = [
         case.own_cells and "raise or remove the states' `cells`",
@@ -117,12 +149,11 @@ def _too_wide(certificate: Certificate, case: Circumstances) -> str:
             f"The bound cannot be held against {standard}, as the best policy's value may be 0; "
             "a `target_loss` has no such need."
         )
-    if certificate.verdict == "uninformative":
+    if certificate.verdict == "uninformative" and case.has_input:
         return f"The bound says too little to act on, as {_at_worst(certificate)}."
     saves = certificate.improvement and certificate.improvement.lower > 0
     so = "so act on it only if you can accept that"
-    accepted = (case.target_share or 0) * abs(certificate.value.estimate) or case.target_loss
-    if certificate.loss_bound > FAR_BEYOND * (accepted or accepted_loss(certificate)):
+    if certificate.loss_bound > FAR_BEYOND * _accepted(certificate, case):
         so = "and by too much to act on"
     if saves:
         so = "but it surely beats the baseline, so it is worth using meanwhile"
@@ -134,7 +165,7 @@ def _too_wide(certificate: Certificate, case: Circumstances) -> str:
 
 def _bound(certificate: Certificate, case: Circumstances) -> str:
     if certificate.loss_unit != "probability":
-        return "the bound"
+        return "the bound" if case.has_input else "the width of that range"
     return "the possible gap to the best chance" if case.has_input else "the margin of that chance"
 
 

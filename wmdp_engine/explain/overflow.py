@@ -5,19 +5,25 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from wmdp_engine.choosing.acting import actor
-from wmdp_engine.choosing.simulation import simulate
+from wmdp_engine.choosing.simulation import Move, is_beyond, landed, moves
 from wmdp_engine.explain.stated import Stated
+from wmdp_engine.trusted.arrays import Mask, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.expressions import Interval, enclose
+from wmdp_engine.trusted.expressions import Expression, Interval, enclose, evaluate
 from wmdp_engine.trusted.models.build import fits_in
 from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction
 from wmdp_engine.trusted.models.pairs import next_expressions
 from wmdp_engine.trusted.models.plants.build import Plant
 from wmdp_engine.trusted.models.plants.plain import PlainPlant
 from wmdp_engine.trusted.models.staged import model_varies
+from wmdp_engine.trusted.models.stops import stop_conditions
+from wmdp_engine.trusted.space.grid import Axis, Grid
 
 WARNED_FROM = 0.005
+# A slow drift takes long to reach the end of a range.
+MOST_STEPS, MOST_TIMED_STEPS = 400, 2000
+ROUNDING = 1e-12
 
 
 def overflows_of(problem: Problem, claims: Stated) -> dict[str, float]:
@@ -38,8 +44,34 @@ def overflows_of(problem: Problem, claims: Stated) -> dict[str, float]:
     if not unspoken:
         return {}
     noise = built.system.noise if isinstance(built, Plant) else built.backups.noise
-    runs = simulate(claims.model, model, noise, fits_in(built), actor(model, policy))
-    return {state.name: float(runs.weights @ runs.beyond[state.name]) for state in unspoken}
+    most = MOST_TIMED_STEPS if problem.criterion.steps else MOST_STEPS
+    axes = [axis for axis in built.grid.axes if axis.name in {state.name for state in unspoken}]
+    ends = [] if model_varies(problem) else list(stop_conditions(model, problem.criterion))
+    unpaid = model.final_cost is None and model.final_reward is None
+    beyond, total = np.zeros(len(axes)), 1e-100
+    for move in moves(claims.model, model, noise, fits_in(built), actor(model, policy), most):
+        total += move.weights.sum()
+        if unpaid and move.step + 1 == problem.criterion.steps:
+            break  # nothing reads the last state
+        weights = move.weights
+        for condition, _ in ends:
+            weights = weights * ~_ends_either_way(condition, move, built.grid)
+        beyond += [weights @ _clearly_beyond(axis, move.ahead[axis.name]) for axis in axes]
+    return {axis.name: float(each / total) for axis, each in zip(axes, beyond, strict=True)}
+
+
+def _ends_either_way(condition: Expression, move: Move, grid: Grid) -> Mask:
+    """Where a run is over, whether or not the range holds its state back."""
+    held = {axis.name: landed(axis, move.ahead[axis.name]) for axis in grid.axes}
+    with np.errstate(all="ignore"):
+        truths = [np.abs(evaluate(condition, state)) > 0 for state in (held, move.ahead)]
+    return np.asarray(truths[0] & truths[1])
+
+
+def _clearly_beyond(axis: Axis, values: Vector) -> Mask:
+    low, high = axis.low[0], axis.high[-1]
+    excess = np.abs(values - np.clip(values, low, high))
+    return np.asarray(is_beyond(axis, values) & (excess > ROUNDING * max(-low, high)))
 
 
 def overflow_warnings(overflows: Mapping[str, float]) -> Iterator[str]:

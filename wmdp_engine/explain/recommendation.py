@@ -77,6 +77,8 @@ def _first_that_fits(certificate: Certificate, case: Circumstances) -> tuple[Nex
         return "refine" if grid and not limits.samples_needed else "gather_data", (
             f"Do not use it yet. {limits.detail}"
         )
+    if certificate.optimal:
+        return "refine" if grid else "gather_data", next_steps.for_strict_target(certificate, case)
     if grid:
         return "refine", next_steps.for_grid(certificate, case)
     return "gather_data", next_steps.for_data(certificate, case)

@@ -62,6 +62,11 @@ class Stated(Claims):
         return cls(model, loose, pad)
 
     @property
+    def rounding(self) -> float:
+        """A range of values that is no wider may come from the padding alone."""
+        return 10 * self.pad
+
+    @property
     def method(self) -> Method:
         offered = [(b.loss_bound, b.method) for b in self.found.bounds if b.loss_bound is not None]
         return min(offered, key=lambda each: each[0])[1]

@@ -9,6 +9,7 @@ import numpy as np
 from wmdp_engine.explain.aims import event_of, steps_of
 from wmdp_engine.explain.circumstances import has_input
 from wmdp_engine.explain.plain import (
+    band_digits,
     capitalized,
     doubts_in_words,
     estimate_shown,
@@ -49,7 +50,7 @@ def summary(
 def guarantee(problem: Problem, claims: Stated, value: Value, confidence: float) -> str:
     """What the policy may cost."""
     chance = isinstance(claims.model.criterion, Probability)
-    claim = _chance(problem, claims) if chance else _loss(problem, claims)
+    claim = _chance(problem, claims) if chance else _loss(problem, claims, value)
     if len(problem.start_weights or ()) > 1:
         claim = f"{claim.removesuffix('.')}, on average over the start states."
     level = f"With {100 * confidence:.12g}% confidence"
@@ -57,9 +58,21 @@ def guarantee(problem: Problem, claims: Stated, value: Value, confidence: float)
     return sentence if chance else f"{sentence} {_beside_estimate(problem, claims, value)}"
 
 
-def _loss(problem: Problem, claims: Stated) -> str:
+def _loss(problem: Problem, claims: Stated, value: Value) -> str:
     if not has_input(problem):
-        return "the plant has no input to choose, so nothing is lost to a better policy."
+        digits = band_digits(value.lower, value.upper)
+        low, high = (
+            shown(value.lower, ROUND_FLOOR, digits),
+            shown(value.upper, ROUND_CEILING, digits),
+        )
+        band = f"from {low} to {high}"
+        if value.upper - value.lower <= claims.rounding:
+            band = f"{_estimate(claims, value)}, up to rounding"
+        several = (
+            claims.model.start_weights is None and np.unique(claims.model.start_cells).size > 1
+        )
+        place = f", starting at {claims.model.grid.describe(claims.cell)}" * several
+        return f"the plant's {_measure(problem, claims)} is {band}{place}."
     if claims.optimal:
         return f"this policy is {_optimal(problem)}."
     amount = f"at most {shown(claims.loss, ROUND_CEILING)}"
@@ -74,14 +87,24 @@ def _loss(problem: Problem, claims: Stated) -> str:
 
 def _beside_estimate(problem: Problem, claims: Stated, value: Value) -> str:
     """The percentage is of a figure that the sentence itself gives."""
+    name, estimate = f"estimated {_measure(problem, claims)}", _estimate(claims, value)
+    share = share_shown(claims.loss, value.estimate)
+    if share is None or estimate == "0" or claims.optimal or not has_input(problem):
+        return f"Its {name} is {estimate}."
+    subject = "The larger figure" if claims.least_loss > 0 else "That"
+    return f"{subject} is {share} of its {name}, {estimate}."
+
+
+def _measure(problem: Problem, claims: Stated) -> str:
     payoff = "reward" if claims.model.maximise else "cost"
     names = {"discounted": f"discounted total {payoff}", "average": f"{payoff} per step"}
-    estimate = f"estimated {names.get(problem.criterion.type, f'total {payoff}')}"
-    share = share_shown(claims.loss, value.estimate)
-    if share is None or claims.optimal or not has_input(problem):
-        return f"Its {estimate} is {estimate_shown(value)}."
-    subject = "The larger figure" if claims.least_loss > 0 else "That"
-    return f"{subject} is {share} of its {estimate}, {estimate_shown(value)}."
+    return names.get(problem.criterion.type, f"total {payoff}")
+
+
+def _estimate(claims: Stated, value: Value) -> str:
+    """What rounding has left of a 0 is shown as one."""
+    residue = value.lower <= 0 <= value.upper and abs(value.estimate) <= claims.pad
+    return "0" if residue else estimate_shown(value)
 
 
 def _chance(problem: Problem, claims: Stated) -> str:

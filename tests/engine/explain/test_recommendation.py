@@ -47,6 +47,33 @@ def climber(**state):
     return {"criterion": {"type": "discounted", "discount": 0.9}, "model": model}
 
 
+def timed(steps, **model):
+    horizon = {"criterion": {"type": "horizon", "steps": steps}, "start": [{"x": 5}]}
+    return changed(climber(), **model) | horizon
+
+
+def drifting():
+    """It reaches the end of its range after 100 steps, and stays there."""
+    return climber(max=100) | {"criterion": {"type": "average"}, "start": [{"x": 0}]}
+
+
+def idle(counts):
+    problem = changed(shop(3).problem(counts), next={"x": "w"}, cost="x")
+    kept = {
+        name: each for name, each in problem["model"].items() if name not in ("action", "allowed")
+    }
+    return problem | {"model": kept, "start": [{"x": 0}]}
+
+
+def tabled_heater():
+    problem = saturating(known_heater(None)) | {"target_loss": 0.005}
+    state, action = problem["model"]["state"][0], problem["model"]["action"][0]
+    rows = {"x_from": [state["min"]], "x_to": [state["max"]], "u": [0]}
+    return changed(problem, action=[{"name": action["name"], "values": [0, 1e-3]}]) | {
+        "policy": {"table": {"columns": rows}}
+    }
+
+
 def gamble(radius, **extra):
     model = {
         "type": "finite",
@@ -104,6 +131,34 @@ CASES = {
     "a timid gamble": (gamble(0, policy=own("safe")), "replace_policy", "more than 0.05"),
     "overflowing": (climber(), "revise_model", "'x' goes beyond its range"),
     "saturating": (climber(outside="saturate"), "use", "Use it."),
+    "beyond, at the end": (
+        changed(climber(), terminal="x >= 5", next={"x": "x + 3"}),
+        "use",
+        "Use",
+    ),
+    "beyond the end": (
+        changed(climber(), terminal="x == 5", next={"x": "x + 3"}),
+        "revise_model",
+        "'x'",
+    ),
+    "beyond, after the horizon": (timed(1), "use", "Use it."),
+    "beyond, at a final cost": (timed(1, final_cost="x"), "revise_model", "100% of the steps"),
+    "beyond, late": (timed(250, next={"x": "x + (step >= 224)"}), "revise_model", "10% of the"),
+    "beyond, slowly": (drifting(), "revise_model", "'x' goes beyond"),
+    "beyond, by rounding": (
+        changed(climber(integer=False, max=0.3, cells=3), next={"x": "0.1 + 0.2"}),
+        "use",
+        "Use it",
+    ),
+    "an estimate of 0": (
+        changed(climber(), next={"x": "max(x - 1, 0)"}) | {"start": [{"x": 0}]},
+        "use",
+        "total cost is 0.",
+    ),
+    "no input, few samples": (idle(FEW), "use", "Rely on that range, and not on one figure"),
+    "no input, many samples": (idle(MANY), "use", "You can rely on this figure"),
+    "a share of 0": (choice((0, 1), target_relative_loss=0.1), "refine", "remove the target"),
+    "a table's own grid": (tabled_heater(), "refine", "the supplied policy's own"),
     "doubted": (shifting(), "revise_model", "the noise does not change over time"),
     "doubted and poor": (
         shifting() | {"policy": {"rule": {"u": "0"}}},
@@ -180,3 +235,10 @@ def test_a_certificate_of_format_1_gets_what_its_figures_call_for():
             assert certificate.loss_bound <= abs(certificate.value.estimate) / 10
         assert certificate.verdict != "doubted" or found.action == "revise_model"
     assert actions >= {"use", "gather_data", "refine", "replace_policy"}
+
+
+def test_a_plant_with_no_input_is_given_the_range_of_its_value():
+    found = verified(idle(FEW)).certificate
+    low, high = map(float, re.search(r"is from (\S+) to (\S+)\. ", found.summary).groups())
+    assert found.value.lower - 0.01 < low <= found.value.lower
+    assert found.value.upper <= high < found.value.upper + 0.01
