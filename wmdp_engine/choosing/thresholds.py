@@ -18,6 +18,8 @@ from wmdp_engine.trusted.space.grid import Axis, Grid
 MOST_THRESHOLDS = 64
 # Nearer thresholds than this share of the range would make a cell in which no slope can be told.
 NARROWEST = 1e-7
+# Across a narrower cell, such as that of the value 0 alone, a slope overflows.
+LEAST_WIDTH = 1e-200
 
 
 def problem_thresholds(problem: Problem) -> dict[str, list[Threshold]]:
@@ -64,7 +66,8 @@ def _added(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:
         above = math.nextafter(edge, math.inf)
         start, other = (above, edge) if closed else (edge, above)
         roomy = np.abs(np.array(cuts) - edge).min() > NARROWEST * (edges[-1] - edges[0])
-        if start not in cuts and edges[0] < start < edges[-1] and (roomy or other in cuts):
+        alone = other in cuts and above - edge > LEAST_WIDTH
+        if start not in cuts and edges[0] < start < edges[-1] and (roomy or alone):
             cuts.append(start)
     return _as_listed(sorted(cuts), thresholds)
 

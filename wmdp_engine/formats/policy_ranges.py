@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wmdp_engine.choosing.given_edges import fixed_edges, log_edges
-from wmdp_engine.choosing.thresholds import problem_thresholds, with_thresholds
+from wmdp_engine.choosing.thresholds import LEAST_WIDTH, problem_thresholds, with_thresholds
 from wmdp_engine.formats.rounded import Rounded, nearest
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.arrays import Vector
@@ -16,7 +16,9 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import FROM, POLICY_TABLE, TO, Samples, Tables
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 from wmdp_engine.trusted.models.pairs import Model, even_edges, state_grid
+from wmdp_engine.trusted.models.plants.plain import on_plain_cells
 from wmdp_engine.trusted.models.ranges import covered, extent, own_grid
+from wmdp_engine.trusted.models.stops import going_on, stops_of
 from wmdp_engine.trusted.models.thresholds import Threshold, thresholds_of
 from wmdp_engine.trusted.space.grid import Axis, Grid, with_steps
 
@@ -50,6 +52,9 @@ def settle_ranges(
         if _only_owners_differ(written, snapped, _thresholds(problem, state.name)):
             snapped = written
         read = rounded.noted(written, _with_points(snapped))
+        # Where some rows go beyond the model, one that ends with it must still hold at that end.
+        if read[0].max() < state.span[1]:
+            read[1, read[1] == state.span[1]] = read[1].max()
         found.columns.update(zip(names, read, strict=True))
         (low, high), least, most = state.span, read.min(), read.max()
         if state.outside == "wrap" and (least < low or most > high):
@@ -75,6 +80,7 @@ def require_fit(problem: Problem, tables: Tables, found: Selection, place: str) 
     if place != POLICY_TABLE:
         return
     grid = _certified_grid(problem, tables | {place: samples})
+    _require_widths(problem, grid)
     for index, axis in enumerate(own.axes):
         if not axis.continuous:
             continue
@@ -89,6 +95,19 @@ def require_fit(problem: Problem, tables: Tables, found: Selection, place: str) 
                     f"{place}: '{action.name}' changes at {axis.name} = {edge:.10g}, inside one of "
                     f"the model's {cells.size:,} cells of '{axis.name}', so the certified policy "
                     f"would not be this table; {_remedy(model, cells, float(edge))}"
+                )
+
+
+def _require_widths(problem: Problem, grid: Grid) -> None:
+    if not isinstance(problem.model, Dynamics) or on_plain_cells(problem.criterion.meaning):
+        return
+    for axis, at in zip(grid.axes, grid.positions, strict=True):
+        if axis.continuous and (thin := (axis.high - axis.low < LEAST_WIDTH)[at]).any():
+            stops = stops_of(_model(problem.at()), problem.criterion, grid)
+            if (thin & going_on(stops, grid)).any():
+                raise ProblemError(
+                    f"{POLICY_TABLE}: a row holds at {axis.name} = 0 alone, which this criterion "
+                    "cannot certify; give it a width, as from 0 to 0.000001"
                 )
 
 

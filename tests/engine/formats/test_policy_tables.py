@@ -290,3 +290,18 @@ def test_a_table_of_few_rows_is_not_certified_on_as_few_cells():
     walk = {"next": {"x": "x + u"}, "terminal": "x > 0.777", "cost": "1"}
     found = two_rows(-0.5, {"type": "total"}, start=0, **walk).certificate
     assert found.value.upper == pytest.approx(3, abs=1e-3) and found.loss_bound < 1e-3
+
+
+def test_a_row_may_end_with_the_model_while_others_go_beyond():
+    policy = by_hand(8, x_to=[0.25, 5, -0.5, 1]).policy
+    assert policy.act({"day": "b", "x": 1}) == {"u": -1 / 3}
+
+
+def test_a_threshold_at_0_and_a_row_at_0_alone():
+    result = two_rows(0, start=0, noise=[LAW], next={"x": "x + u + w"}, cost="x^2 + (x <= 0)")
+    assert result.policy.act({"x": 0}) == {"u": 1 / 3}
+    assert not failures(result.certificate, result.files)
+    with pytest.raises(ProblemError, match=r"at x = 0 alone.*give it a width"):
+        with_table(plant([X]), "x_from,x_to,u\n-1,0,0\n0,0,0.3333333333\n0,1,0\n")
+    wide = with_table(plant([X]), "x_from,x_to,u\n-1,0,0\n0,1e-6,0.3333333333\n1e-6,1,0\n")
+    assert wide.policy.act({"x": 0}) == {"u": 1 / 3}
