@@ -11,6 +11,7 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.expressions import Interval, gradient
 from wmdp_engine.trusted.models.logs.grids import on_edges
 from wmdp_engine.trusted.models.plants.build import Plant
+from wmdp_engine.trusted.models.plants.plain import on_plain_cells
 from wmdp_engine.trusted.models.thresholds import Threshold, thresholds_of
 from wmdp_engine.trusted.space.grid import Axis, Grid
 
@@ -44,12 +45,24 @@ def with_thresholds(
     at_ends |= {state.name: [] for state in model.state if state.outside == "wrap"}
     has_table = problem.policy and problem.policy.table
     tabled = [state.name for state in model.state if has_table and not state.cells]
+    if not (has_table or on_plain_cells(problem.criterion.meaning)):
+        # An earlier policy is bounded on any cells, so it need not keep one that has no slope.
+        edges = {
+            name: own if name not in fixed or at_ends[name] else _wide(own)
+            for name, own in edges.items()
+        }
     return {
         name: (_added if name in tabled else _kept)(own, thresholds[name])
         if name in fixed
         else _with_end_cells(moved(own, thresholds[name], thin), at_ends[name])
         for name, own in edges.items()
     }
+
+
+def _wide(edges: list[float]) -> list[float]:
+    if 0 not in edges:
+        return edges
+    return [edge for edge in edges if not 0 < abs(edge) < LEAST_WIDTH]
 
 
 def _kept(edges: list[float], thresholds: Sequence[Threshold]) -> list[float]:

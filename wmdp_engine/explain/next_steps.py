@@ -31,13 +31,17 @@ def surely_poor(certificate: Certificate) -> bool:
 
 
 def for_doubts(certificate: Certificate) -> str:
+    """One doubt and its remedy, as mending it often ends the others."""
     doubts = [each for each in certificate.assumptions if each.status == "doubted"]
-    first = next((each for each in doubts if each.patch), doubts[0] if doubts else None)
+    chosen = sorted(doubts, key=lambda each: each.patch is None)[:1]
+    remedy, others = chosen and chosen[0].remedy, len(doubts) - 1
     return _joined(
         "Do not rely on it yet.",
-        doubts_in_words(doubts),
-        first and first.remedy,
-        "Then certify again." if first and first.remedy else "Revise the model, or the data.",
+        doubts_in_words(chosen),
+        remedy,
+        "Then certify again." if remedy else "Revise the model, or the data.",
+        others > 0
+        and f"{others} other assumption{' is' if others == 1 else 's are'} in doubt too.",
     )
 
 

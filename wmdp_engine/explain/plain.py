@@ -6,6 +6,8 @@ from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 
 from wmdp_engine.trusted.documents.certificate import Assumption, Value
 
+LEAST_PERCENT = 0.001
+
 # Each completes "the assumption that". {} is the variable in the name's brackets.
 _ASSUMED = {
     "blind_controller": "the logging controller could not foresee the noise",
@@ -94,12 +96,11 @@ def estimate_shown(value: Value) -> str:
     return shown(value.estimate + 0.0, ROUND_HALF_EVEN, max(digits, min(whole, 15)))
 
 
-def share_shown(part: float, whole: float, rounding: str = ROUND_CEILING) -> str | None:
-    """As a percentage of the size of `whole`, with two digits or all before the point."""
+def share_shown(part: float, whole: float) -> str | None:
+    """As a percentage of the size of `whole`, rounded up to two digits or all before the point."""
     if not abs(whole) > 1e-9 * part:
         return None
-    percent = 100 * part / abs(whole)
     # So that the division's last bit does not turn 10% into 11%.
-    return (
-        shown(float(f"{percent:.12g}") * (1 - 1e-14), rounding, max(2, len(f"{percent:.0f}"))) + "%"
-    )
+    percent = max(100 * part / abs(whole), LEAST_PERCENT) * (1 - 1e-14)
+    digits = shown(percent, ROUND_CEILING, max(2, len(f"{percent:.0f}")))
+    return f"under {digits}%" if percent < LEAST_PERCENT else f"{digits}%"

@@ -213,7 +213,7 @@ def _recommend(
         needed += extra * (needed - advice.current)
         step = 10 ** max(int(math.log10(needed)) - 1, 0)
         advice.recommended = math.ceil(needed / step) * step
-        advice.detail = f"About nine in ten data sets of this size should {reach}."
+        advice.detail = f"About nine in ten data sets of the advised size should {reach}."
     last = max(advice.recommended or 0, 16 * advice.current)
     sizes = np.unique(np.geomspace(advice.current, last, 7).round())[1:]
     advice.curve = [CurvePoint(samples=advice.current, loss_bound=present)]

@@ -208,11 +208,12 @@ def test_a_bound_must_beat_half_of_the_trivial_one(error, verdict):
 
 def test_a_share_is_never_shown_too_small():
     rng = np.random.default_rng(0)
-    for part, whole in zip(10 ** rng.uniform(-5, 3, 500), rng.normal(size=500), strict=True):
+    for part, whole in zip(10 ** rng.uniform(-4, 3, 500), rng.normal(size=500), strict=True):
         exact = 100 * Fraction(part) / abs(Fraction(whole))
         text = plain.share_shown(part, whole)
         assert exact <= Fraction(text.rstrip("%").replace(",", "")) <= 1.1 * exact
     assert plain.share_shown(0.3, 3) == "10%" and plain.share_shown(1, 0) is None
+    assert plain.share_shown(1.6e-7, 1) == "under 0.001%"
     assert plain.shown(-1234.5, ROUND_FLOOR) == "-1,240"
 
 

@@ -305,3 +305,15 @@ def test_a_threshold_at_0_and_a_row_at_0_alone():
         with_table(plant([X]), "x_from,x_to,u\n-1,0,0\n0,0,0.3333333333\n0,1,0\n")
     wide = with_table(plant([X]), "x_from,x_to,u\n-1,0,0\n0,1e-6,0.3333333333\n1e-6,1,0\n")
     assert wide.policy.act({"x": 0}) == {"u": 1 / 3}
+
+
+def test_an_earlier_policy_with_a_cell_at_0_alone_is_bounded_as_it_acts(tmp_path):
+    """Nothing moves, so from 0 it pays for its 1/3 at each step, where doing nothing is free."""
+    axes, actions = [{"name": "x", "edges": [-1, 0, 5e-324, 1]}], [{"u": 0}, {"u": 1 / 3}]
+    path = tmp_path / "policy.json"
+    path.write_text(json.dumps({"format": 1, "axes": axes, "actions": actions, "table": [0, 1, 0]}))
+    asked = {"policy": {"certificate": str(path)}, "start": [{"x": 0}]}
+    for moving in ("x + u + w", "x + 0 * w"):
+        result = certify(plant([X], next={"x": moving}) | asked)
+        assert not failures(result.certificate, result.files)
+    assert result.certificate.loss_bound >= 2 * 0.1 / 9
