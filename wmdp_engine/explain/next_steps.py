@@ -22,7 +22,7 @@ from wmdp_engine.trusted.documents.usability import accepted_loss
 FAR_BEYOND = 5
 
 
-def surely_poor(certificate: Certificate) -> bool:
+def provably_poor(certificate: Certificate) -> bool:
     if certificate.target:
         return certificate.target == "missed"
     # Above the accepted loss, no data could ever make it one to use.
@@ -60,7 +60,7 @@ def for_overflows(shares: Mapping[str, float]) -> str:
 def for_poor_policy(certificate: Certificate, case: Circumstances) -> str:
     least = shown(certificate.loss_lower_bound, ROUND_FLOOR)
     return _joined(
-        f"Replace it: it surely loses at least {least}, which is more than "
+        f"Replace it: it is shown to lose at least {least}, which is more than "
         f"{_standard(certificate, case)}.",
         _learned_instead(certificate),
     )
@@ -146,8 +146,8 @@ def for_data(certificate: Certificate, case: Circumstances) -> str:
 
 def _too_wide(certificate: Certificate, case: Circumstances) -> str:
     standard = _standard(certificate, case)
-    if surely_poor(certificate):
-        return f"Do not use it: it surely loses more than {standard}."
+    if provably_poor(certificate):
+        return f"Do not use it: it is shown to lose more than {standard}."
     if case.target_share and certificate.relative_loss_bound is None:
         return (
             f"The bound cannot be held against {standard}, as the best policy's value may be 0; "
@@ -156,13 +156,13 @@ def _too_wide(certificate: Certificate, case: Circumstances) -> str:
     if certificate.verdict == "uninformative" and case.has_input:
         return f"The bound says too little to act on, as {_at_worst(certificate)}."
     saves = certificate.improvement and certificate.improvement.lower > 0
-    so = "so act on it only if you can accept that"
+    more, so = "more", "so act on it only if you can accept that"
     if certificate.loss_bound > FAR_BEYOND * _accepted(certificate, case):
-        so = "and by too much to act on"
+        more, so = "far more", "so do not act on it yet"
     if saves:
-        so = "but it surely beats the baseline, so it is worth using meanwhile"
+        so = "but it is shown to beat the baseline, so it is worth using meanwhile"
     return _joined(
-        capitalized(f"{_bound(certificate, case)} is more than {standard}, {so}."),
+        capitalized(f"{_bound(certificate, case)} is {more} than {standard}, {so}."),
         _against_relative_target(certificate, case),
     )
 
@@ -250,7 +250,8 @@ def _more_samples(certificate: Certificate, case: Circumstances) -> str:
     if advice.floor >= goal:
         floor = shown(advice.floor, ROUND_HALF_EVEN, 2)
         return f"{gather} No number of samples takes it below about {floor}."
-    return f"{gather} To reach {standard} would take many more."
+    target = shown(goal, ROUND_FLOOR, 2)
+    return f"{gather} To learn how many more reach {standard}, set `target_loss` to {target}."
 
 
 def _size_for(advice: SampleSize, goal: float) -> float | None:

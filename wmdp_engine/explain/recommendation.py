@@ -68,7 +68,7 @@ def _first_that_fits(certificate: Certificate, case: Circumstances) -> tuple[Nex
         return "revise_model", f"Do not use this policy. {limits.detail}"
     if case.supplied and limits and limits.status == "missed":
         return "replace_policy", f"Replace it. {limits.detail}"
-    if case.supplied and next_steps.surely_poor(certificate):
+    if case.supplied and next_steps.provably_poor(certificate):
         return "replace_policy", next_steps.for_poor_policy(certificate, case)
     if usable(certificate):
         return "use", next_steps.for_use(certificate, case)
