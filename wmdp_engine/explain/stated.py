@@ -17,7 +17,7 @@ from wmdp_engine.trusted.bounds.witness import Arrays, PlantWitness, Witness
 from wmdp_engine.trusted.conventions import INFORMATIVE_SHARE, OPTIMAL_WITHIN
 from wmdp_engine.trusted.criteria import Endless, Horizon, Probability
 from wmdp_engine.trusted.documents.certificate import Bound, Method, Verdict
-from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed, Frame
+from wmdp_engine.trusted.models.abstraction import Bracketed, Frame
 
 RELATIVE_PAD = 1e-7
 
@@ -88,11 +88,8 @@ class Stated(Claims):
             and self.loss > 1e-3 * self.trivial
         ):
             return False
-        step = self.model.one_step
-        costs = np.abs(step.nominal.costs if isinstance(step, Abstraction) else found.upper)
-        smallest = costs[(costs > 0) & np.isfinite(costs)]
         sizes = np.maximum(found.lower, -found.upper)
-        sizes = np.where(sizes > 0, sizes, smallest.min() if smallest.size else 1e-300)
+        sizes = np.where(sizes > 0, sizes, self.smallest_cost)
         return bool((found.loss <= OPTIMAL_WITHIN * sizes)[start].all())
 
     def verdict(self, doubted: bool) -> Verdict:

@@ -290,10 +290,12 @@ def _verdict(certificate: Certificate, claims: Claims, problem: Problem) -> str:
 def _recommendation(certificate: Certificate, claims: Claims, problem: Problem) -> None:
     """`optimal` and `use` are claims. The other actions, and all the words, are advice."""
     if certificate.optimal:
-        values = np.abs(claims.found.upper[np.isfinite(claims.found.upper)])
-        # Where every value is 0, the bound is rounding with nothing to set it against.
-        size = max(values.max(initial=0.0), claims.optimum_sizes[1], claims.trivial or 0.0, 1e-3)
-        _require(claims.loss <= OPTIMAL_WITHIN * size, "the policy is not shown to be optimal")
+        found, start = claims.found, claims.model.start_cells
+        # Each start state's own value, as a huge one elsewhere would excuse any loss. Where every
+        # value and cost is 0, the bound is rounding with nothing to set it against.
+        sizes = np.maximum(np.maximum(-found.lower, found.upper), max(claims.smallest_cost, 1e-3))
+        negligible = (found.loss <= OPTIMAL_WITHIN * sizes) & np.isfinite(sizes)
+        _require(negligible[start].all(), "the policy is not shown to be optimal")
     if certificate.recommendation and certificate.recommendation.action == "use":
         aimed = problem.target_loss is not None or problem.target_relative_loss is not None
         _require(aimed == (certificate.target is not None), "`target` does not fit the problem")

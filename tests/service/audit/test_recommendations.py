@@ -65,3 +65,21 @@ def test_certified_needs_half_of_trivial_from_format_2():
     assert certificate["verdict"] == "uninformative"
     certificate["verdict"] = "certified"
     assert "by half" in forgery.is_rejected().detail
+
+
+def test_a_loss_called_optimal_beside_a_huge_cost_elsewhere():
+    """From `ok` the rule pays 1,500 where 1,000 would do; `failed` costs 10⁹."""
+    model = {
+        "type": "finite",
+        "states": ["ok", "failed"],
+        "actions": ["cheap", "dear"],
+        "layout": "state-action-next",
+        "transitions": [[[1, 0]] * 2, [[0, 1]] * 2],
+        "costs": [[1, 1.5], [1e6] * 2],
+    }
+    dear = {"policy": {"rule": {"action": "'dear'"}}, "start": [{"state": "ok"}]}
+    goal = {"type": "discounted", "discount": 0.999}
+    forgery = Forgery.of_result(certify(problem(model, goal, **dear)))
+    assert forgery.verify().valid and forgery.certificate["loss_bound"] >= 500
+    forgery.certificate |= {"optimal": True, "recommendation": USE}
+    assert "not shown to be optimal" in forgery.is_rejected().detail

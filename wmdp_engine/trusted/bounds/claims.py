@@ -10,7 +10,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.findings import Findings
 from wmdp_engine.trusted.documents.certificate import Verdict
 from wmdp_engine.trusted.documents.request import Problem
-from wmdp_engine.trusted.models.abstraction import Frame
+from wmdp_engine.trusted.models.abstraction import Abstraction, Frame
 from wmdp_engine.trusted.rounding import Side, up
 
 
@@ -49,6 +49,14 @@ class Claims:
             lower, upper = map(np.array, map(self.model.headline, ends, Side))
         smallest, largest = np.maximum(lower, -upper).min(), np.maximum(-lower, upper).max()
         return max(float(smallest), 0.0), float(largest)
+
+    @property
+    def smallest_cost(self) -> float:
+        """But for 0. It is the scale of a loss at a state whose value may be 0."""
+        step = self.model.one_step
+        costs = np.abs(step.nominal.costs if isinstance(step, Abstraction) else self.found.upper)
+        sizes = costs[(costs > 0) & np.isfinite(costs)]
+        return float(sizes.min()) if sizes.size else 1e-300
 
     @property
     def relative_loss(self) -> float | None:
