@@ -10,6 +10,7 @@ from service.web.views import Array
 from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.plain import band_digits, estimate_shown
 from wmdp_engine.explain.stated import RELATIVE_PAD
+from wmdp_engine.trusted.conventions import OPTIMAL_WITHIN
 from wmdp_engine.trusted.documents.certificate import Measured, Value
 
 
@@ -24,7 +25,10 @@ class Residue:
         if optimal:
             return cls(2 * loss_bound)
         sizes = np.abs(table.estimate[np.isfinite(table.estimate)])
-        return cls(min(1e-7 * float(sizes.max(initial=0.0)), 1e-4 * loss_bound))
+        # A huge value at one state must not make rounding of a real loss at another.
+        sure = np.maximum(table.lower, -table.upper)
+        negligible = OPTIMAL_WITHIN * float(sure[sure > 0].min(initial=np.inf))
+        return cls(min(1e-7 * float(sizes.max(initial=0.0)), 1e-4 * loss_bound, negligible))
 
     def loss(self, bound: float) -> str:
         return "0, up to rounding" if bound <= self.level else at_most(bound)

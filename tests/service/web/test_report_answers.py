@@ -20,9 +20,11 @@ from tests.service.harness import MACHINE
 from tests.service.web.test_report import table_of
 from wmdp.schemas import Tries
 from wmdp_engine import certify
+from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.recommendation import TITLES
 from wmdp_engine.trusted.documents.certificate import Revocation
 from wmdp_engine.trusted.documents.objective import Criterion
+from wmdp_engine.trusted.documents.policy import Policy
 
 STATED = SHOP | {"state": [whole("stock", 6, outside="saturate")]}
 WALK = {
@@ -288,3 +290,10 @@ def test_a_report_has_log_out_only_where_there_are_keys(server, guarded):
     for each in (server, guarded):
         page = each.get(f"/v1/certificates/{each.certify(MACHINE)['id']}/report").text
         assert ("Log out" in page) == (each is guarded)
+
+
+def test_a_huge_value_elsewhere_does_not_make_a_small_loss_rounding():
+    policy = Policy([{"name": "state", "values": ["small", "huge"]}], [{"action": 0}], [0, 0])
+    lower, upper = np.array([1.0, 1e9]), np.array([1.04, 1e9 + 500])
+    residue = Residue.of(DecisionTable(policy, lower, lower, upper, upper - lower), 500, False)
+    assert (residue.loss(0.04), residue.band(1.0, 1.04)) == ("0.04", "1 to 1.04")
