@@ -35,7 +35,8 @@ def show(id: Id, server: Server = LOCAL_SERVER, as_json: AsJson = False) -> None
             return print_json(certificate)
         if certificate.revocation:
             return print_facts(certificate_facts(certificate))
-        job = next(j for j in client.jobs(search=id) if j.certificate and j.certificate.id == id)
+        found = client.jobs(search=certificate.id)
+        job = next(j for j in found if j.certificate and j.certificate.id == certificate.id)
         problem, policy = Problem.model_validate(client.problem(job.id)), client.policy(id)
     print_facts(certificate_facts(certificate, policy, problem))
 

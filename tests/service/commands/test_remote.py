@@ -53,6 +53,7 @@ def test_a_batch_with_a_bad_file_names_it_and_runs_nothing(remote, run):
 def test_a_certificate_is_exported_activated_and_revoked(remote, server, run):
     id = json.loads(remote("certify machine.json --json").out)["id"]
     assert "state worn: action = repair" in remote(f"certificates show {id}").words
+    assert "state worn: action = repair" in remote(f"certificates show ' {id} '").words
     for name in ("policy.json", "policy.csv", "policy.h"):
         remote(f"certificates policy {id} -o {name}")
     remote("policy export policy.json -o again.h")
