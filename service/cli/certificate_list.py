@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli import options, search_options
+from service.cli import options
 from service.cli.options import LOCAL_SERVER, AsJson, Server, connect
 
 
@@ -22,9 +22,9 @@ def list_certificates(
     limit: options.Limit = 20,
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
-    search: search_options.Search = None,
-    recommendation: search_options.Recommendation = None,
-    revoked: search_options.Revoked = None,
+    search: options.Search = None,
+    recommendation: options.Recommendation = None,
+    revoked: options.Revoked = None,
 ) -> None:
     """List certificates."""
     from service.cli.display import print_json, print_table

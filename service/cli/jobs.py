@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from service.cli import options, search_options
+from service.cli import options
 from service.cli.certify import ProblemFile
 from service.cli.options import LOCAL_SERVER, AsJson, Id, Server, connect
 
@@ -37,9 +37,9 @@ def list_jobs(
     limit: options.Limit = 20,
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
-    search: search_options.Search = None,
-    recommendation: search_options.Recommendation = None,
-    revoked: search_options.Revoked = None,
+    search: options.Search = None,
+    recommendation: options.Recommendation = None,
+    revoked: options.Revoked = None,
 ) -> None:
     """List jobs."""
     from service.cli.display import print_json, print_table

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wmdp.documents import files_named
+from wmdp_engine.explain.plain import capitalized
 
 _FIRST = "inventory"
 
@@ -30,5 +31,4 @@ def _read(file: Path) -> Example:
     text = file.read_text(encoding="utf-8")
     problem = json.loads(text)
     tables = (file.parent / name for name in files_named(problem))
-    title = problem["name"][:1].upper() + problem["name"][1:]
-    return Example(title, text, {table.name: table for table in tables})
+    return Example(capitalized(problem["name"]), text, {table.name: table for table in tables})

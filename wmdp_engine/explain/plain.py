@@ -62,6 +62,12 @@ def doubts_in_words(assumptions: Iterable[Assumption]) -> str:
     return f"The data cast doubt on the assumption{'s' * (len(doubts) > 1)} that {named}."
 
 
+def at_confidence(claim: str, confidence: float) -> str:
+    if confidence < 1:
+        return f"With {100 * confidence:.12g}% confidence {claim}"
+    return capitalized(claim)
+
+
 def on_trust(claim: str) -> str:
     return f"If the assumptions hold, then {claim[:1].lower()}{claim[1:]}"
 

@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING
 
 from wmdp_engine.explain import next_steps
 from wmdp_engine.explain.circumstances import Circumstances, grid_share
-from wmdp_engine.explain.plain import capitalized, estimate_shown, on_trust, share_shown, shown
+from wmdp_engine.explain.plain import at_confidence, estimate_shown, on_trust, share_shown, shown
 from wmdp_engine.trusted.documents.certificate import Certificate, NextStep, Recommendation
 from wmdp_engine.trusted.documents.usability import usable
 
@@ -28,7 +28,7 @@ def recommendation_of(
 ) -> Recommendation:
     """`policy` and `cost` say in words what the policy is, and what it may cost."""
     action, next_step = _first_that_fits(certificate, case)
-    if action == "revise_model" and certificate.verdict == "doubted":
+    if certificate.verdict == "doubted":
         cost = on_trust(cost)
     text = " ".join(filter(None, (policy, cost, next_step)))
     return Recommendation(action=action, text=text, policy=policy, cost=cost, next_step=next_step)
@@ -106,6 +106,4 @@ def _stored_cost(certificate: Certificate) -> str:
             claim += (
                 f"; that is {share} of its estimated value, {estimate_shown(certificate.value)}"
             )
-    if certificate.confidence < 1:
-        return f"With {100 * certificate.confidence:.12g}% confidence {claim}."
-    return f"{capitalized(claim)}."
+    return at_confidence(f"{claim}.", certificate.confidence)

@@ -9,8 +9,8 @@ import numpy as np
 from wmdp_engine.explain.aims import event_of, steps_of
 from wmdp_engine.explain.circumstances import has_input
 from wmdp_engine.explain.plain import (
+    at_confidence,
     band_digits,
-    capitalized,
     doubts_in_words,
     estimate_shown,
     no_policy_loses,
@@ -53,8 +53,7 @@ def guarantee(problem: Problem, claims: Stated, value: Value, confidence: float)
     claim = _chance(problem, claims) if chance else _loss(problem, claims, value)
     if len(problem.start_weights or ()) > 1:
         claim = f"{claim.removesuffix('.')}, on average over the start states."
-    level = f"With {100 * confidence:.12g}% confidence"
-    sentence = f"{level} {claim}" if confidence < 1 else capitalized(claim)
+    sentence = at_confidence(claim, confidence)
     return sentence if chance else f"{sentence} {_beside_estimate(problem, claims, value)}"
 
 

@@ -7,6 +7,7 @@ words round or leave out, they say.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from wmdp_engine.explain.circumstances import has_input
 from wmdp_engine.explain.shapes.cells import choices_in, ended_cells
 from wmdp_engine.explain.shapes.phrases import amount, joined, sentence, shortened
 from wmdp_engine.explain.shapes.ranges import in_ranges, rows_of
@@ -15,7 +16,6 @@ from wmdp_engine.explain.shapes.rule import LONGEST_HEADLINE, MOST_ROWS, Fit, Ro
 from wmdp_engine.explain.shapes.table import Table, tables_of
 from wmdp_engine.trusted.arrays import Mask
 from wmdp_engine.trusted.conventions import STEP
-from wmdp_engine.trusted.documents.models import NO_ACTION, Finite
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.documents.request import Problem
 
@@ -35,7 +35,7 @@ class PolicyWords:
 
 
 def policy_in_words(problem: Problem, policy: Policy) -> PolicyWords:
-    if not isinstance(problem.model, Finite) and problem.model.action == [NO_ACTION]:
+    if not has_input(problem):
         return PolicyWords("The plant has no input, so there is no policy to follow.")
     ended = ended_cells(problem, policy)
     if ended.all():
