@@ -6,9 +6,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from weakref import WeakSet
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from service.settings import Settings
 from wmdp_engine.trusted.errors import ProblemError
@@ -112,6 +114,17 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA synchronous = FULL")
+
+    # A half-read cursor, which a traceback may keep alive, pins its connection to that moment
+    # even through a rollback. The connection's next user would miss, say, a revocation.
+    @sa.event.listens_for(engine, "before_cursor_execute")
+    def remember(connection: sa.Connection, cursor: sqlite3.Cursor, *_: object) -> None:
+        connection.info.setdefault("cursors", WeakSet()).add(cursor)
+
+    @sa.event.listens_for(engine, "checkin")
+    def close_cursors(still_open: sqlite3.Connection | None, pooled: ConnectionPoolEntry) -> None:
+        for cursor in pooled.info.pop("cursors", ()) if still_open else ():
+            cursor.close()
 
     return engine
 
