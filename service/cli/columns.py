@@ -8,9 +8,10 @@ import numpy as np
 
 from wmdp_engine.formats.cells import Cells
 from wmdp_engine.formats.readers.layout import TOTAL
-from wmdp_engine.formats.readers.table import Mark, Request, column_key
+from wmdp_engine.formats.readers.table import Mark, Request
 from wmdp_engine.formats.sources import read_file
 from wmdp_engine.formats.tables import read_table
+from wmdp_engine.formats.text import column_key
 from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.errors import ProblemError
 

@@ -17,9 +17,8 @@ from service.cli.sales import NO_WORDS, Sales
 from service.web.numbers import about
 from wmdp_engine.formats import dates
 from wmdp_engine.formats.problem_file import from_yaml
-from wmdp_engine.formats.readers.table import column_key
 from wmdp_engine.formats.templates import column_literal, filled, text_literal
-from wmdp_engine.formats.text import counted, listed, quoted
+from wmdp_engine.formats.text import column_key, counted, listed, quoted
 from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.documents.policy import folded

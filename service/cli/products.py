@@ -9,9 +9,8 @@ from service.cli.columns import distinct_values, holds_sales, named_columns, rea
 from wmdp_engine.formats.cells import respelled
 from wmdp_engine.formats.figures import data_of, variables_of
 from wmdp_engine.formats.problem_file import load_template
-from wmdp_engine.formats.readers.table import column_key
 from wmdp_engine.formats.templates import LET, column_literal, names_in, outline, text_literal
-from wmdp_engine.formats.text import listed, quoted
+from wmdp_engine.formats.text import column_key, listed, quoted
 from wmdp_engine.patches import Patch
 from wmdp_engine.refusals import worded
 from wmdp_engine.trusted.documents.parts import Data

@@ -17,8 +17,8 @@ from service.cli.columns import (
 from wmdp_engine.formats import dates
 from wmdp_engine.formats.cells import Cells, respelled
 from wmdp_engine.formats.date_columns import read_times
-from wmdp_engine.formats.readers.table import Mark, column_key
-from wmdp_engine.formats.text import listed, quoted
+from wmdp_engine.formats.readers.table import Mark
+from wmdp_engine.formats.text import column_key, listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.errors import ProblemError

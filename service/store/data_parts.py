@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
-from wmdp_engine.trusted.documents.policy import folded
+from wmdp_engine.formats.text import column_key
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.expressions import parse
 
@@ -31,8 +31,8 @@ class DataPart:
             columns = set(_sources([each["name"] for each in sampled], derive))
             fixed = _fixed(data["where"]) if data.get("where") else ()
             return cls(
-                frozenset(map(_key, columns)) - {_key(data.get("time") or "")},
-                frozenset((_key(name), value) for name, value in fixed if name not in derive),
+                frozenset(map(column_key, columns)) - {column_key(data.get("time") or "")},
+                frozenset((column_key(name), value) for name, value in fixed if name not in derive),
             )
         except ProblemError:  # its job failed for that, and counts as a try
             return cls()
@@ -46,11 +46,6 @@ class DataPart:
             for column, value in self.fixed
             for theirs, their_value in other.fixed
         )
-
-
-def _key(column: str) -> str:
-    """As a table's reader matches names."""
-    return folded(column.replace("_", " "))
 
 
 def _sources(names: list[str], derive: Mapping[str, str]) -> Iterator[str]:
@@ -81,4 +76,6 @@ def _fixed(where: str) -> Iterator[tuple[str, str | float]]:
         elif step.op == "==":
             for name, value in (sides, sides[::-1]):
                 if name.op == "name" and value.op in ("quoted", "number"):
-                    yield name.value, folded(value.value) if value.op == "quoted" else value.value
+                    # Any two texts that could match one cell have the same key.
+                    held = column_key(value.value) if value.op == "quoted" else value.value
+                    yield name.value, held

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from wmdp_engine.formats import numbers
 from wmdp_engine.formats.dates import look_like_clocks
 from wmdp_engine.formats.export import safe_cell
-from wmdp_engine.formats.readers.table import FIRST_CELLS, Mark, Table, column_key
-from wmdp_engine.formats.text import listed, quoted
+from wmdp_engine.formats.readers.table import FIRST_CELLS, Mark, Table
+from wmdp_engine.formats.text import column_key, listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.documents.policy import folded

@@ -8,8 +8,7 @@ import numpy as np
 from wmdp_engine.formats.cells import Cells
 from wmdp_engine.formats.date_columns import shown_orders, unclear_row, with_clocks
 from wmdp_engine.formats.dates import Times, Written
-from wmdp_engine.formats.readers.table import column_key
-from wmdp_engine.formats.text import counted, quoted
+from wmdp_engine.formats.text import column_key, counted, quoted
 from wmdp_engine.formats.timeline import GAP, Timeline, usual_steps
 from wmdp_engine.trusted.arrays import Indices, Mask
 

@@ -1,10 +1,12 @@
-"""Bytes as text, and text that is safe to quote in a message."""
+"""Bytes as text, and text that is matched as a name or quoted in a message."""
 
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
 from bs4.dammit import UnicodeDammit
+
+from wmdp_engine.trusted.documents.policy import folded
 
 
 def decode(content: bytes) -> tuple[str, str]:
@@ -19,6 +21,11 @@ def to_utf8(content: bytes) -> tuple[bytes, str]:
         return content, "utf-8"
     text, encoding = decode(content)
     return text.encode(errors="replace"), encoding
+
+
+def column_key(name: str) -> str:
+    """What `Next State` and `next_state` have in common. An export writes `-x` as `'-x`."""
+    return folded(name.replace("_", " ")).removeprefix("'").lstrip()
 
 
 def quoted(value: object) -> str:

@@ -237,6 +237,8 @@ def column(name, **more):
         (reading(where="day < 100"), reading(where="day < 200"), False),
         (reading(), reading(derive={"demand": "min(demand, 4)"}), False),
         (column("white_bun"), column("`White Bun` + rye"), False),
+        (column("`+rye`"), column("`'+rye`"), False),
+        (reading(where="item == '+rye'"), reading(where='item == "\'+rye"'), False),
         (column("rye"), reading(where="(("), False),
         (
             reading(where="k == 1", derive={"k": "day"}),

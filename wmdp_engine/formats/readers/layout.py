@@ -8,14 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.formats.readers.table import (
-    FIRST_CELLS,
-    ReadAs,
-    Request,
-    Table,
-    check_size,
-    column_key,
-)
+from wmdp_engine.formats.readers.table import FIRST_CELLS, ReadAs, Request, Table, check_size
+from wmdp_engine.formats.text import column_key
 from wmdp_engine.trusted.arrays import Indices, Mask
 from wmdp_engine.trusted.errors import ProblemError
 

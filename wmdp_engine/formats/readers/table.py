@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict
 
 from wmdp_engine.formats.dates import look_like_clocks, look_like_dates
 from wmdp_engine.formats.sources import MAX_FILE_BYTES
+from wmdp_engine.formats.text import column_key
 from wmdp_engine.trusted.arrays import Indices
-from wmdp_engine.trusted.documents.policy import folded
 from wmdp_engine.trusted.errors import TooLargeError
 
 MAX_ROWS = 50_000_000
@@ -44,11 +44,6 @@ class ReadAs(BaseModel):
     """How many were skipped."""
     sheet: str | None = None
     sheets: list[str] | None = None
-
-
-def column_key(name: str) -> str:
-    """What `Next State` and `next_state` have in common. An export writes `-x` as `'-x`."""
-    return folded(name.replace("_", " ")).removeprefix("'").lstrip()
 
 
 @dataclass(frozen=True)
