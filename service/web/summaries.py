@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from service.web.numbers import at_most
 from wmdp.schemas import Status
 from wmdp_engine.explain.recommendation import is_optimal, loss_share, recommended
+from wmdp_engine.formats.text import counted
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 _OVERFLOW = re.compile(r"the next ('.*') goes beyond its range")
@@ -43,7 +44,7 @@ def further_warnings(certificate: Certificate) -> list[str]:
 
 
 def batch_title(size: int) -> str:
-    return f"Batch of {size:,} problem{'s' * (size != 1)}"
+    return f"Batch of {counted(size, 'problem')}"
 
 
 def tally(counts: Mapping[Status, int]) -> str:
