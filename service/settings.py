@@ -1,15 +1,25 @@
 """Every setting, read from `WMDP_*` environment variables."""
 
-import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from wmdp_engine.trusted.cores import usable_cores
 from wmdp_engine.trusted.errors import ProblemError
 
 MB = 2**20
+
+_SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://.*")
 
 
 class Settings(BaseSettings):
@@ -22,7 +32,7 @@ class Settings(BaseSettings):
     signing_key_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    concurrency: NonNegativeInt = min(os.cpu_count() or 1, 8)
+    concurrency: NonNegativeInt = Field(default_factory=lambda: min(usable_cores(), 8))
     job_seconds: PositiveFloat = 3600
     job_memory_mb: PositiveInt = 8192
     drain_seconds: NonNegativeInt = 25
@@ -32,6 +42,12 @@ class Settings(BaseSettings):
     max_request_mb: PositiveInt = 256
     max_queued_jobs: PositiveInt = 100_000
     requests_per_second: PositiveFloat = 2000
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_a_service_link(cls, port: object) -> object:
+        """Kubernetes sets WMDP_PORT to the address of a Service named wmdp, in all its pods."""
+        return cls.model_fields["port"].default if _SERVICE_LINK.fullmatch(str(port)) else port
 
     @property
     def signing_key_path(self) -> Path:

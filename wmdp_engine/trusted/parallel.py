@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from wmdp_engine.trusted.cores import usable_cores
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-THREADS = min(8, int(os.environ.get("WMDP_THREADS", 0)) or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+THREADS = min(8, int(os.environ.get("WMDP_THREADS", 0)) or usable_cores())
 
 
 def compiled(function: Function) -> Function:
