@@ -65,7 +65,7 @@ def recommend(
         cost.append(in_words(certificate.improvement))
     certificate.recommendation = recommendation_of(
         certificate,
-        Circumstances.of(problem, overflows, claims.rounding),
+        Circumstances.of(certificate, problem, overflows, claims.rounding),
         policy_in_words(stated, claims.found.policy).headline,
         " ".join(cost),
     )

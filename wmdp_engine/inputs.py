@@ -22,8 +22,11 @@ from wmdp_engine.trusted.documents.samples import (
     DATA,
     EARLIER_BASELINE,
     EARLIER_POLICY,
+    LOWER,
     NEXT,
     POLICY_TABLE,
+    TABLE,
+    UPPER,
     Samples,
     Tables,
 )
@@ -134,15 +137,40 @@ def _finite_table(
     problem: Problem, model: Finite, data: Data, sources: Sources, place: str
 ) -> Selection:
     needs = [label_need("state", model.states), label_need("action", model.actions)]
-    needs += [label_need("next_state", model.states), Need("probability")]
-    if isinstance(problem.criterion.meaning, Probability):
-        return select(data, needs, sources, place)
-    found = select(
-        data, needs + [Need(n, optional=True) for n in ("cost", "reward")], sources, place
-    )
-    if ("cost" in found.columns) == ("reward" in found.columns):
+    needs.append(label_need("next_state", model.states))
+    ends = available(data, [*(need.name for need in needs), LOWER, UPPER], sources, place)
+    ranged = ends >= {LOWER, UPPER}
+    needs += [Need("probability", optional=ranged), *map(Need, (LOWER, UPPER) * ranged)]
+    priced = not isinstance(problem.criterion.meaning, Probability)
+    needs += [Need(name, optional=True) for name in ("cost", "reward") * priced]
+    found = select(data, needs, sources, place)
+    if priced and ("cost" in found.columns) == ("reward" in found.columns):
         raise ProblemError(f"{place} needs exactly one of the columns 'cost' and 'reward'")
+    if ranged:
+        _drop_idle_ends(found, place)
     return found
+
+
+def _drop_idle_ends(found: Selection, place: str) -> None:
+    """Ends that meet are an exact model. Beside `probability`, they may be of something else."""
+    columns = found.columns
+    low, high = columns[LOWER], columns[UPPER]
+    given = columns.get("probability", low)
+    if np.array_equal(low, high) and np.array_equal(low, given):
+        columns["probability"] = given
+    elif "probability" in columns and ((low <= given) & (given <= high) & (high <= 1)).mean() < 0.5:
+        found.warnings.append(
+            f"{place}: the columns '{LOWER}' and '{UPPER}' are ignored, as in most rows they are "
+            "not the ends of its `probability`"
+        )
+    elif place == TABLE:
+        return
+    else:
+        raise ProblemError(
+            f"{place}: the reference is the true model, so give each `probability` in place of "
+            f"'{LOWER}' and '{UPPER}'"
+        )
+    del columns[LOWER], columns[UPPER]
 
 
 def _log(problem: Problem, model: Transitions, data: Data, sources: Sources) -> Selection:

@@ -18,6 +18,7 @@ from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import NEXT, Samples
 from wmdp_engine.trusted.models.abstraction import Abstraction, Regularity
 from wmdp_engine.trusted.models.build import fits_in
+from wmdp_engine.trusted.models.finite.build import IntervalAbstraction
 from wmdp_engine.trusted.models.plants.build import Plant
 
 MARKOV = declared("markov_state", "The state holds all of the past that bears on the future.")
@@ -44,7 +45,7 @@ def assumptions_of(
     """
     model, mending = problem.model, Mending(stated or problem)
     if isinstance(model, Finite):
-        found = [*_finite(model)]
+        found = [*_finite(model, built)]
     elif isinstance(model, Dynamics):
         found = [MARKOV, *_dynamics(problem, model, recipe, built, data, mending)]
     else:
@@ -57,8 +58,12 @@ def assumptions_of(
     return sorted(found, key=lambda each: each.status != "doubted")
 
 
-def _finite(model: Finite) -> Iterator[Assumption]:
-    if model.reference:
+def _finite(model: Finite, built: Abstraction | Plant) -> Iterator[Assumption]:
+    if isinstance(built, IntervalAbstraction):
+        yield declared(
+            "within_intervals", "Each true probability lies between its `lower` and `upper`."
+        )
+    elif model.reference:
         yield declared("reference_is_true", "The `reference` model is the true system.")
     elif model.uncertainty:
         yield declared(

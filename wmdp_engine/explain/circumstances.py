@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
+from wmdp_engine.trusted.documents.samples import LOWER, UPPER
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,26 @@ class Circumstances:
 
     @classmethod
     def of_stored(cls, certificate: Certificate) -> "Circumstances":
-        names = {each.name for each in certificate.assumptions}
-        errors = {"within_uncertainty": "uncertainty", "reference_is_true": "reference"}
         return cls(
             supplied=certificate.learned_value is not None,
             gridded=grid_share(certificate) is not None,
-            declared_errors=tuple(errors[name] for name in errors if name in names),
+            declared_errors=_assumed_errors(certificate),
         )
 
     @classmethod
-    def of(cls, problem: Problem, overflows: dict[str, float], rounding: float) -> "Circumstances":
+    def of(
+        cls,
+        certificate: Certificate,
+        problem: Problem,
+        overflows: dict[str, float],
+        rounding: float,
+    ) -> "Circumstances":
         model = problem.model
         states = [] if isinstance(model, Finite) else [s for s in model.state if s.continuous]
         own_cells = any(state.cells for state in states)
         noises = model.noise if isinstance(model, Dynamics) else []
         given = {
-            "uncertainty": isinstance(model, Finite) and model.uncertainty,
-            "reference": isinstance(model, Finite) and model.reference,
+            **dict.fromkeys(_assumed_errors(certificate), True),
             "model_error": isinstance(model, Dynamics) and any(model.model_errors.values()),
             "radius": any(noise.radius for noise in noises),
         }
@@ -67,6 +71,16 @@ class Circumstances:
             has_start=bool(problem.start),
             has_input=has_input(problem),
         )
+
+
+def _assumed_errors(certificate: Certificate) -> tuple[str, ...]:
+    """The fields, or columns, by which a finite model says that it is off."""
+    fields = {
+        "within_uncertainty": ("uncertainty",),
+        "reference_is_true": ("reference",),
+        "within_intervals": (LOWER, UPPER),
+    }
+    return tuple(name for each in certificate.assumptions for name in fields.get(each.name, ()))
 
 
 def has_input(problem: Problem) -> bool:

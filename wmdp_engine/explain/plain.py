@@ -38,6 +38,7 @@ _ASSUMED = {
     "stationary_system": "the system does not change over time",
     "termination": "every run comes to an end",
     "uncapped": "no limit cut the recorded {} short",
+    "within_intervals": "each true probability is within its interval",
     "within_uncertainty": "the true system is within the declared uncertainty",
     "zero_mean": "{} has the assumed mean",
 }

@@ -27,7 +27,7 @@ from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import TABLE, Tables
 from wmdp_engine.trusted.models.abstraction import Frame
-from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.finite.build import FiniteAbstraction, GivenAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.staged import model_varies
 from wmdp_engine.trusted.noise.idle import idle_noise
@@ -181,9 +181,9 @@ def warnings_of(
 ) -> Iterator[str]:
     """`gains` is the learned policy's cost in the learned model."""
     model = model.one_step
-    if isinstance(model, FiniteAbstraction):
+    if isinstance(model, GivenAbstraction):
         yield from _mended_rows(model, "model")
-        if model.truth:
+        if isinstance(model, FiniteAbstraction) and model.truth:
             yield from _mended_rows(model.truth, "model.reference")
     if isinstance(model.criterion, Average) and np.ptp(gains) > 1e-7 * np.abs(gains).max():
         yield (
@@ -200,7 +200,7 @@ def warnings_of(
         yield from _log_warnings(model, model.visits, importance, model_varies(problem))
 
 
-def _mended_rows(model: FiniteAbstraction, place: str) -> Iterator[str]:
+def _mended_rows(model: GivenAbstraction, place: str) -> Iterator[str]:
     sums, repeated = model.kernel.sums, model.kernel.repeated
     if rescaled := int((np.abs(sums - 1) > RESCALED_BEYOND).sum()):
         worst = int(np.abs(sums - 1).argmax())

@@ -22,6 +22,7 @@ from wmdp_engine.trusted.bounds.limits import step_weights
 from wmdp_engine.trusted.bounds.measures import limited
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.models.abstraction import Frame
+from wmdp_engine.trusted.models.finite.build import IntervalAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.rounding import Side
@@ -43,7 +44,7 @@ class Policies(ABC):
             with about(name):
                 self.gauges.append(priced(case, {name: 1.0}, False, posts)[0])
         # A log's estimates are poor where it is thin, so there the guarantee is what to lower.
-        self.guarded = isinstance(model.one_step, LogAbstraction)
+        self.guarded = isinstance(model.one_step, LogAbstraction | IntervalAbstraction)
         self.vectors: list[dict[str, Vector]] = []
         """The arrays of the last trial's measures and, if guarded, of its cost."""
 

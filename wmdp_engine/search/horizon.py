@@ -14,6 +14,7 @@ from wmdp_engine.trusted.bounds.race import Race
 from wmdp_engine.trusted.criteria import Probability
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
+from wmdp_engine.trusted.models.finite.build import IntervalAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.models.staged import Staged
 from wmdp_engine.trusted.rounding import Side
@@ -41,10 +42,10 @@ def search_horizon(model: Staged[Bracketed]) -> HorizonProposal:
 
 
 def learned_policy(model: Staged[Bracketed]) -> tuple[Indices, Vector | None, Vector | None]:
-    """The learned model's optimum or, for a log or plain cells, the best guarantee."""
+    """The learned model's optimum or, for a log, intervals or plain cells, the best guarantee."""
     first, criterion = model.first, model.criterion
     has_nominal = isinstance(first, Abstraction)
-    guarded = not has_nominal or isinstance(first, LogAbstraction)
+    guarded = not has_nominal or isinstance(first, LogAbstraction | IntervalAbstraction)
     eager = isinstance(criterion, Probability) and criterion.reaching and not criterion.minimize
     low, upper = (ended(model.final_stops, model.final.costs, side) for side in Side)
     aim = best = own = (low + upper) / 2

@@ -22,6 +22,7 @@ from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.criteria import Average, Endless, Eventually, Total
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
+from wmdp_engine.trusted.models.finite.build import IntervalAbstraction
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 from wmdp_engine.trusted.rounding import Side
@@ -30,6 +31,8 @@ from wmdp_engine.trusted.rounding import Side
 BRACKET_TOLERANCE = 2e-4
 # A log's policy leaves the learned model's optimum only to take this share off the bound.
 WORTH_CHANGING = 0.01
+# The ends of an interval model's value are its answer, so both shares are this much smaller.
+FOR_INTERVALS = 1e-5
 
 __all__ = ["CUT_SHORT", "nominal_solution", "search"]
 
@@ -65,6 +68,14 @@ class _Searcher:
     width: float = 0.0
     sweeps: int = 1
 
+    @property
+    def _leeway(self) -> float:
+        return FOR_INTERVALS if isinstance(self.model, IntervalAbstraction) else 1.0
+
+    @property
+    def _tolerance(self) -> float:
+        return BRACKET_TOLERANCE * self._leeway * self.width
+
     def proposal(self) -> Proposal:
         model = self.model
         best = nominal_solution(model, model.nominal)
@@ -80,7 +91,7 @@ class _Searcher:
             witness.exact = exact.witness
             self.warnings += exact.warnings
         self._add_brackets(witness, best, own)
-        if isinstance(model, LogAbstraction):
+        if isinstance(model, LogAbstraction | IntervalAbstraction):
             best = self._guarantee(witness, best)
             own = own if model.supplied else best
         self._add_couples(witness, best, own)
@@ -114,7 +125,7 @@ class _Searcher:
         guaranteed = self._settle(upper, Side.UPPER, model.allowed_everywhere, choosing=True)
         q = backed_up(model.backups, guaranteed, Side.UPPER, model.allowed_everywhere)
         q[~model.allowed_everywhere] = np.inf
-        better = q.min(axis=1) < q[cells, witness.policy] - BRACKET_TOLERANCE * self.width
+        better = q.min(axis=1) < q[cells, witness.policy] - self._tolerance
         if not better.any():
             return best
         policy = np.where(better, q.argmin(axis=1), witness.policy)
@@ -124,7 +135,7 @@ class _Searcher:
             for table, v in ((witness.policy, upper), (policy, guaranteed))
             for bracket in [witness.bracket._replace(upper=v)]
         )
-        if not after < (1 - WORTH_CHANGING) * before:
+        if not after < (1 - WORTH_CHANGING * self._leeway) * before:
             return best
         witness.policy = policy
         if witness.supplied:
@@ -146,7 +157,7 @@ class _Searcher:
         iteration = Iteration(
             Operator(model.backups, side, choices_of(among), beta, not finish, finish, choosing)
         )
-        found = iteration.settle(start, lambda *_: BRACKET_TOLERANCE * self.width)
+        found = iteration.settle(start, lambda *_: self._tolerance)
         self.warnings += [CUT_SHORT] * iteration.capped
         self.sweeps = max(self.sweeps, iteration.sweeps)
         return found

@@ -7,7 +7,7 @@ from wmdp_engine.trusted.arrays import Mask
 from wmdp_engine.trusted.bounds.ending import is_known
 from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.abstraction import Bracketed
-from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.finite.build import GivenAbstraction, IntervalAbstraction
 from wmdp_engine.trusted.models.logs.build import LogAbstraction
 
 OTHER_CRITERIA = "use the discounted or the horizon criterion"
@@ -63,8 +63,8 @@ def _gaining(model: Bracketed, state: str) -> str:
             f"{OTHER_CRITERIA}"
         )
     narrow = "gather more data or use more `cells`"
-    if isinstance(model, FiniteAbstraction):
-        narrow = "narrow the radius"
+    if isinstance(model, GivenAbstraction):
+        narrow = f"narrow {_leeway(model)[1]}"
     return (
         f"{loop} may gain without limit, so the best total may be infinite; if every such loop "
         f"ends, {narrow}; otherwise remove the gain, or {OTHER_CRITERIA}"
@@ -74,10 +74,11 @@ def _gaining(model: Bracketed, state: str) -> str:
 def _unending(model: Bracketed, state: str, policy: str) -> str:
     if is_known(model.motion()):
         return f"from {state} runs are too long to count in floating point; {OTHER_CRITERIA}"
-    if isinstance(model, FiniteAbstraction):
+    if isinstance(model, GivenAbstraction):
+        within, size = _leeway(model)
         return (
-            f"{state} can loop for ever in a model within `uncertainty`, so its total cost may be "
-            f"infinite; list it in `terminal`, narrow the radius, or {OTHER_CRITERIA}"
+            f"{state} can loop for ever in a model within {within}, so its total cost may be "
+            f"infinite; list it in `terminal`, narrow {size}, or {OTHER_CRITERIA}"
         )
     source, remedy = "the model's bounds", "gather more data or use more `cells`"
     if isinstance(model, LogAbstraction):
@@ -89,12 +90,19 @@ def _unending(model: Bracketed, state: str, policy: str) -> str:
     )
 
 
+def _leeway(model: GivenAbstraction) -> tuple[str, str]:
+    """What says how far the model may be off, and what there is to narrow."""
+    if isinstance(model, IntervalAbstraction):
+        return "`lower` and `upper`", "the intervals"
+    return "`uncertainty`", "the radius"
+
+
 def _start_in(model: Bracketed, cells: Mask) -> str | None:
     starts = model.start_cells[cells[model.start_cells]]
     return _named(model, int(starts[0])) if starts.size else None
 
 
 def _named(model: Bracketed, cell: int) -> str:
-    if isinstance(model, FiniteAbstraction):
+    if isinstance(model, GivenAbstraction):
         return f"state {model.names.states[cell]!r}"
     return f"the state {model.grid.describe(cell)}"

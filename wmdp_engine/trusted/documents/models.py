@@ -39,7 +39,8 @@ class FiniteKernel(Strict):
     """`[state][action]`, or in the shape of `transitions`. Null marks an unavailable action."""
     rewards: Payoffs | None = None
     table: Data | None = None
-    """Columns `state, action, next_state, probability`, and `cost` or `reward`."""
+    """Columns `state, action, next_state, probability`, and `cost` or `reward`. With `lower` and
+    `upper`, each true probability lies between them, and `probability` may be left out."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

@@ -15,6 +15,8 @@ BASELINE_TABLE = "baseline.table"
 EARLIER_BASELINE = "baseline.certificate"
 NEXT = "next_"
 FROM, TO = "_from", "_to"
+LOWER, UPPER = "lower", "upper"
+"""The columns of a finite model's table that hold the ends of a probability."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from wmdp_engine.trusted.documents.samples import DATA, Tables
 from wmdp_engine.trusted.errors import Unavailable
 from wmdp_engine.trusted.expressions import Interval, bind, enclose, enclose_open
 from wmdp_engine.trusted.models.abstraction import Abstraction, Backups, Motion
-from wmdp_engine.trusted.models.finite.build import FiniteAbstraction
+from wmdp_engine.trusted.models.finite.build import GivenAbstraction
 from wmdp_engine.trusted.models.finite_model import FiniteModel
 from wmdp_engine.trusted.models.logs.build import LogAbstraction, logged_costs, rows_of, spread_of
 from wmdp_engine.trusted.models.logs.grids import log_grids
@@ -54,7 +54,7 @@ class MeasureRows:
                 self._logged[name] = self._column(name, text, model, pairs, built.visits)
             return self._logged[name]
         if isinstance(model, Finite):
-            assert isinstance(built, FiniteAbstraction)
+            assert isinstance(built, GivenAbstraction)
             clock = {STEP: step} if self.problem.criterion.steps else {}
             whole = centre = _of_labels(text, place_of(name), built, clock)
         else:
@@ -81,7 +81,7 @@ class MeasureRows:
         return Rows(*ends, np.where(visits > 0, typical, (ends.lo + ends.hi) / 2))
 
 
-def _of_labels(text: str, place: str, model: FiniteAbstraction, clock: dict[str, int]) -> Interval:
+def _of_labels(text: str, place: str, model: GivenAbstraction, clock: dict[str, int]) -> Interval:
     """`state` and `action` are labels if those are all numbers, else names. Ended runs count 0."""
     names, env = {}, {}
     for axis, shape in ((model.grid.axes[0], (-1, 1)), (model.actions.axes[0], (1, -1))):

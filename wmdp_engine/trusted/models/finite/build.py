@@ -1,8 +1,9 @@
-"""A finite model that is exact, lies within a declared ball, or is compared with the truth."""
+"""A finite model that is exact, lies within a ball or intervals, or is compared with the truth."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from wmdp_engine.trusted.criteria import Endless, Probability, Total
 from wmdp_engine.trusted.documents.models import Finite, PerPair
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.documents.samples import REFERENCE_TABLE, TABLE, Tables
-from wmdp_engine.trusted.errors import ProblemError
+from wmdp_engine.trusted.errors import ProblemError, Unavailable
 from wmdp_engine.trusted.expressions import Interval
 from wmdp_engine.trusted.models.abstraction import (
     VARYING_ACTIONS,
@@ -22,22 +23,46 @@ from wmdp_engine.trusted.models.abstraction import (
 )
 from wmdp_engine.trusted.models.context import Context
 from wmdp_engine.trusted.models.finite.backups import Errors, FiniteBackups
+from wmdp_engine.trusted.models.finite.intervals import (
+    IntervalBackups,
+    IntervalMotion,
+    has_intervals,
+    read_intervals,
+)
 from wmdp_engine.trusted.models.finite.kernel import Kernel, Names, as_array, names_of, read_kernel
 from wmdp_engine.trusted.models.finite.metric import kernel_constant, metric_of
 from wmdp_engine.trusted.models.finite.motion import FiniteMotion
 from wmdp_engine.trusted.models.finite_model import FiniteModel
-from wmdp_engine.trusted.rounding import largest, rate, sum_error, up
+from wmdp_engine.trusted.rounding import Side, largest, rate, sum_error, up
 from wmdp_engine.trusted.space.grid import Axis, Grid
 from wmdp_engine.trusted.space.metric import StateMetric
 from wmdp_engine.trusted.uncertainty.transport import row_distances
 
 
 @dataclass(frozen=True, kw_only=True)
-class FiniteAbstraction(Abstraction):
-    backups: FiniteBackups
-    regularity: Regularity
+class GivenAbstraction(Abstraction):
+    """Of any `finite` model."""
+
     names: Names
     kernel: Kernel
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntervalAbstraction(GivenAbstraction):
+    backups: IntervalBackups
+
+    def motion(self) -> IntervalMotion:
+        return self._motion
+
+    @cached_property
+    def _motion(self) -> IntervalMotion:
+        return IntervalMotion.of(self.backups, self.grid.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FiniteAbstraction(GivenAbstraction):
+    backups: FiniteBackups
+    regularity: Regularity
     truth: "FiniteAbstraction | None" = None
 
     def stopping(self) -> Stopping:
@@ -70,15 +95,12 @@ class FiniteAbstraction(Abstraction):
         return self.backups.errors is None
 
 
-def build_finite(model: Finite, tables: Tables, context: Context) -> FiniteAbstraction:
+def build_finite(model: Finite, tables: Tables, context: Context) -> GivenAbstraction:
     names = names_of(model, tables.get(TABLE), context.limits, context.objective)
     metric, resolution = metric_of(model, names.states, context.limits), context.recipe.resolution
+    if has_intervals(tables.get(TABLE)):
+        return _within_intervals(model, tables, names, context)
     kernel = read_kernel(model, tables.get(TABLE), names, "model")
-    if isinstance(context.criterion, Total) and not names.terminal.any():
-        raise ProblemError(
-            f"under the total criterion state {names.states[0]!r} can loop for ever, as no state "
-            "is `terminal`; list the states at which costs stop, or use another criterion"
-        )
     exact = _exact(kernel, names, metric, context)
     if model.reference:
         true = read_kernel(model.reference, tables.get(REFERENCE_TABLE), names, "model.reference")
@@ -114,15 +136,8 @@ def _exact(
     """Its one error is the rounding of a mean of costs that depend on the next state."""
     model, allowed = kernel.model, np.isfinite(kernel.model.costs)
     cost_error = float((sum_error(kernel.entries) * kernel.cost_size).max())
-    criterion, stops = context.criterion, None
-    if names.payoff is not None or (names.terminal.any() and not isinstance(criterion, Endless)):
-        payoff = np.zeros(names.terminal.size) if names.payoff is None else names.payoff
-        stops = Stops(names.terminal, names.terminal, Interval.point(payoff))
     return FiniteAbstraction(
-        criterion=criterion,
-        stops=stops,
-        grid=Grid((Axis.of_names("state", names.states),)),
-        actions=Grid((Axis.of_names("action", names.actions),)),
+        **_frame(kernel, names, context),
         backups=FiniteBackups(
             discount=context.criterion.beta,
             metric=metric,
@@ -132,18 +147,58 @@ def _exact(
             longest=kernel.entries,
             slopes=context.recipe.resolution.ball_slopes,
         ),
-        allowed_everywhere=allowed,
-        allowed_somewhere=allowed,
         cost_range=(
             float(model.costs.min()) - cost_error,
             float(model.costs[allowed].max()) + cost_error,
         ),
-        maximise=not criterion.minimize if isinstance(criterion, Probability) else kernel.maximise,
-        nominal=model,
         regularity=Regularity(model, metric, cost_error, 0.0, math.inf, math.inf),
-        names=names,
-        kernel=kernel,
     )
+
+
+def _within_intervals(
+    model: Finite, tables: Tables, names: Names, context: Context
+) -> IntervalAbstraction:
+    if model.uncertainty or model.reference:
+        field = "uncertainty" if model.uncertainty else "reference"
+        raise ProblemError(
+            f"model.{field}: the table's `lower` and `upper` already say what the truth may be; "
+            f"remove `{field}`, or those columns"
+        )
+    kernel, backups = read_intervals(tables[TABLE], names, context.criterion.beta, "model")
+    allowed = np.flatnonzero(np.isfinite(kernel.model.costs))
+    cheapest, dearest = (backups.q(np.zeros(len(names.states)), side, allowed) for side in Side)
+    return IntervalAbstraction(
+        **_frame(kernel, names, context),
+        backups=backups,
+        cost_range=(float(cheapest.min()), float(dearest.max())),
+        regularity=Unavailable("the formulas need a Wasserstein radius, not intervals"),
+    )
+
+
+def _frame(kernel: Kernel, names: Names, context: Context) -> dict[str, Any]:
+    """The fields that do not depend on how far the model may be off."""
+    criterion, stops, allowed = context.criterion, None, np.isfinite(kernel.model.costs)
+    if isinstance(criterion, Total) and not names.terminal.any():
+        raise ProblemError(
+            f"under the total criterion state {names.states[0]!r} can loop for ever, as no state "
+            "is `terminal`; list the states at which costs stop, or use another criterion"
+        )
+    if names.payoff is not None or (names.terminal.any() and not isinstance(criterion, Endless)):
+        payoff = np.zeros(names.terminal.size) if names.payoff is None else names.payoff
+        stops = Stops(names.terminal, names.terminal, Interval.point(payoff))
+    maximise = not criterion.minimize if isinstance(criterion, Probability) else kernel.maximise
+    return {
+        "criterion": criterion,
+        "stops": stops,
+        "grid": Grid((Axis.of_names("state", names.states),)),
+        "actions": Grid((Axis.of_names("action", names.actions),)),
+        "allowed_everywhere": allowed,
+        "allowed_somewhere": allowed,
+        "maximise": maximise,
+        "nominal": kernel.model,
+        "names": names,
+        "kernel": kernel,
+    }
 
 
 def _widened(

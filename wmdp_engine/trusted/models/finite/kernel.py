@@ -60,7 +60,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class _Entries:
+class Entries:
     """Transitions as they were listed."""
 
     row: Indices
@@ -135,9 +135,14 @@ def positions(values: Any, labels: Sequence[Scalar], place: str, what: str) -> I
 
 def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place: str) -> Kernel:
     if table is None:
-        entries, maximise = _from_arrays(given, names, place), given.costs is None
-    else:
-        entries, maximise = _from_table(table, names, f"{place}.table"), "reward" in table.columns
+        return kernel_of(_from_arrays(given, names, place), given.costs is None, names, place)
+    chance = table.columns["probability"]
+    chance = chance if table.repeats is None else chance * table.repeats
+    entries = listed_in(table, names, f"{place}.table", chance)
+    return kernel_of(entries, "reward" in table.columns, names, place)
+
+
+def kernel_of(entries: Entries, maximise: bool, names: Names, place: str) -> Kernel:
     if names.payoff is not None:
         entries = replace(entries, cost=np.zeros(entries.row.size))
     states, actions = len(names.states), len(names.actions)
@@ -196,7 +201,7 @@ def _transitions(given: FiniteKernel, place: str) -> Vector:
     return ordered
 
 
-def _from_arrays(given: FiniteKernel, names: Names, place: str) -> _Entries:
+def _from_arrays(given: FiniteKernel, names: Names, place: str) -> Entries:
     chances = _transitions(given, place)
     shape = len(names.states), len(names.actions), len(names.states)
     if chances.shape != shape:
@@ -227,10 +232,10 @@ def _from_arrays(given: FiniteKernel, names: Names, place: str) -> _Entries:
         )
     row, target = np.nonzero(listed if costs.shape == chances.shape else listed & (chances != 0))
     cost = np.broadcast_to(costs, chances.shape)[row, target]
-    return _Entries(row, target, chances[row, target], cost, available)
+    return Entries(row, target, chances[row, target], cost, available)
 
 
-def _from_table(table: Samples, names: Names, place: str) -> _Entries:
+def listed_in(table: Samples, names: Names, place: str, chance: Vector) -> Entries:
     columns = table.columns
     state, target = (
         positions(columns[c], names.states, place, "state") for c in ("state", "next_state")
@@ -238,12 +243,9 @@ def _from_table(table: Samples, names: Names, place: str) -> _Entries:
     row = state * len(names.actions) + positions(columns["action"], names.actions, place, "action")
     available = np.zeros(len(names.states) * len(names.actions), bool)
     available[row] = True
-    chance = (
-        columns["probability"] if table.repeats is None else columns["probability"] * table.repeats
-    )
     field = "reward" if "reward" in columns else "cost"
     cost = columns[field] if names.payoff is None else np.zeros(row.size)
-    return _Entries(row, target, chance, cost, available)
+    return Entries(row, target, chance, cost, available)
 
 
 def _row_sums(row: Indices, chance: Vector, active: Mask, names: Names, place: str) -> Vector:

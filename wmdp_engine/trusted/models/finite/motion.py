@@ -36,7 +36,7 @@ class FiniteMotion:
     def extreme(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         """A ball of any radius reaches every state."""
         rows, signed = self._listed(rows), side * np.asarray(v, float)
-        found = _largest(*self._arrays[:2], signed, rows)
+        found = largest_reached(*self._arrays[:2], signed, rows)
         if errors := self.backups.errors:
             found[errors.radius[rows] > 0] = signed.max()
         return side * found
@@ -86,7 +86,7 @@ class FiniteMotion:
 
 
 @compiled
-def _largest(starts: Indices, targets: Indices, v: Vector, rows: Indices) -> Vector:
+def largest_reached(starts: Indices, targets: Indices, v: Vector, rows: Indices) -> Vector:
     result, one = np.empty(rows.size), np.uint64(1)
     for index in range(rows.size):
         row, most = np.uint64(rows[index]), -np.inf
