@@ -48,16 +48,21 @@ class IntervalBackups:
 
     def extreme(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
         signed = side * np.asarray(v, float)
-        return side * largest_reached(self.starts, self.targets, signed, self._listed(rows))
+        return side * largest_reached(self._short_starts, self.targets, signed, self._listed(rows))
 
     def by_row(self, combine: np.ufunc, values: Vector) -> Vector:
         """Over each row's entries, and 0 for a row with none."""
         filled, found = np.diff(self.starts) > 0, np.zeros(self.starts.size - 1)
-        found[filled] = combine.reduceat(values, self.starts[:-1][filled].astype(np.int64))
+        found[filled] = combine.reduceat(values, self.starts[:-1][filled])
         return found
 
     def _listed(self, rows: Indices | None) -> Indices:
         return np.arange(self.starts.size - 1) if rows is None else rows.astype(np.int64)
+
+    @cached_property
+    def _short_starts(self) -> Indices:
+        """Of the type that `largest_reached` is already compiled for."""
+        return self.starts.astype(np.uint32)
 
     @cached_property
     def _shares(self) -> Vector:
@@ -122,7 +127,7 @@ def read_intervals(
         )
     )
     order = np.argsort(row, kind="stable")
-    starts = np.append(0, np.cumsum(np.bincount(row, minlength=going.size))).astype(np.uint32)
+    starts = np.append(0, np.cumsum(np.bincount(row, minlength=going.size)))
     entries = target[order].astype(np.uint32), low[order], high[order], costs[order]
     return kernel, IntervalBackups(discount, starts, *entries)
 
@@ -171,11 +176,11 @@ def _largest_means(
     """For g = sign·cost + v in each row: the bound, and the total size of its terms."""
     means, sizes, longest = np.zeros(rows.size), np.zeros(rows.size), 0
     for row in rows:
-        longest = max(longest, np.int64(starts[row + 1]) - np.int64(starts[row]))
+        longest = max(longest, starts[row + 1] - starts[row])
     g, undecided, room = np.empty(longest), np.empty(longest), np.empty(longest)
     for index in range(rows.size):
-        begin = np.int64(starts[rows[index]])
-        length, spare, level = np.int64(starts[rows[index] + 1]) - begin, 1.0, 0.0
+        begin = starts[rows[index]]
+        length, spare, level = starts[rows[index] + 1] - begin, 1.0, 0.0
         for j in range(length):
             g[j] = undecided[j] = sign * costs[begin + j] + v[targets[begin + j]]
             room[j] = high[begin + j] - low[begin + j]
