@@ -29,6 +29,8 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if (method := scope["method"]) == "HEAD":
+            scope, send = {**scope, "method": "GET"}, _headers_only(send)
         started, status, request = time.perf_counter(), 0, Request(scope)
         context = context_of(request)
         id = request.headers.get("x-request-id", "")
@@ -56,9 +58,20 @@ class Gate:
         finally:
             seconds = time.perf_counter() - started
             route = getattr(scope.get("route"), "path", None)
-            context.metrics.observe(request.method if route else "", route or "", status, seconds)
-            _log(scope, status, seconds)
+            context.metrics.observe(method if route else "", route or "", status, seconds)
+            _log(scope, method, status, seconds)
             logs.request_id.reset(token)
+
+
+def _headers_only(send: Send) -> Send:
+    """The reply ends with its headers, which also stops a download from being read on."""
+
+    async def reply(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            await send(message)
+            await send({"type": "http.response.body"})
+
+    return reply
 
 
 def _complete(headers: MutableHeaders, request: Request, id: str) -> None:
@@ -70,11 +83,11 @@ def _complete(headers: MutableHeaders, request: Request, id: str) -> None:
         headers["location"] = "/" + location.removeprefix(base).lstrip("/")
 
 
-def _log(scope: Scope, status: int, seconds: float) -> None:
+def _log(scope: Scope, method: str, status: int, seconds: float) -> None:
     level = logging.DEBUG if status < 400 and scope["path"].endswith(_CHATTY) else logging.INFO
     if logger.isEnabledFor(level):
         fields = {
-            "method": scope["method"],
+            "method": method,
             "path": scope["path"],
             "status": status,
             "ms": round(1000 * seconds, 2),
