@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Query, Request
@@ -18,6 +17,7 @@ from service.documents import read_as
 from service.store import series
 from service.store.clock import timestamp
 from service.store.database import FRESH_SECONDS
+from service.store.moments import Moment
 from wmdp.audit_schemas import Series, SeriesChange
 from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.parts import Strict
@@ -70,7 +70,7 @@ async def get_series(
     name: str,
     service: Service,
     at: Annotated[
-        datetime | None, Query(description="By default, now. Without a zone it is in UTC.")
+        Moment | None, Query(description="By default, now. Without a zone it is in UTC.")
     ] = None,
 ) -> Series:
     """Which certificate is in force, or was at that time."""

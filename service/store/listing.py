@@ -1,13 +1,13 @@
 """Filtered pages, newest first. Most filters have an index that ends in `rank`."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from service.store.clock import timestamp
+from service.store.moments import Moment
 from service.store.search import found_by, is_revoked
 from service.store.tags import dataset_tag, label_is_or_has, label_tags, recommendation_tag
 from wmdp.schemas import Status
@@ -39,9 +39,9 @@ class Query(BaseModel):
     """Those whose certificate recommends this, and is not revoked."""
     revoked: bool | None = None
     """Only those with a revoked certificate, or all but those."""
-    since: datetime | None = None
+    since: Moment | None = None
     """From this time on. Without a zone it is in UTC."""
-    until: datetime | None = None
+    until: Moment | None = None
     """Before this time."""
     label: Annotated[
         list[Annotated[str, AfterValidator(_assignment)]],
