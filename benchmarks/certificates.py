@@ -82,9 +82,9 @@ def measure(problem: Document, advise: bool) -> list[str]:
     from wmdp_engine.trusted.verify import verify
 
     def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-        """The median of five runs, or of as many as fit in three seconds."""
+        """The median of five runs, or of three if they are slow."""
         seconds: list[float] = []
-        while len(seconds) < 5 and sum(seconds) < 3:
+        while len(seconds) < (5 if sum(seconds) < 3 else 3):
             start, answer = time.perf_counter(), None
             answer = work()
             seconds.append(time.perf_counter() - start)

@@ -138,39 +138,45 @@ def _finite_table(
 ) -> Selection:
     needs = [label_need("state", model.states), label_need("action", model.actions)]
     needs.append(label_need("next_state", model.states))
-    ends = available(data, [*(need.name for need in needs), LOWER, UPPER], sources, place)
-    ranged = ends >= {LOWER, UPPER}
-    needs += [Need("probability", optional=ranged), *map(Need, (LOWER, UPPER) * ranged)]
     priced = not isinstance(problem.criterion.meaning, Probability)
     needs += [Need(name, optional=True) for name in ("cost", "reward") * priced]
-    found = select(data, needs, sources, place)
+    ends, chance = [Need(LOWER), Need(UPPER)], Need("probability", optional=True)
+    # The usual table is read once. Any other is read again, with what it must hold as needs.
+    found = select(data, [*needs, chance], sources, place, also=ends)
+    ranged = len(found.seen) == len(ends) and _may_be_ends(found, place)
+    if ranged or chance.name not in found.columns:
+        wanted = [chance, *ends] if ranged else [Need(chance.name)]
+        found = select(data, needs + wanted, sources, place)
     if priced and ("cost" in found.columns) == ("reward" in found.columns):
         raise ProblemError(f"{place} needs exactly one of the columns 'cost' and 'reward'")
     if ranged:
-        _drop_idle_ends(found, place)
+        _settle_ends(found.columns, place)
     return found
 
 
-def _drop_idle_ends(found: Selection, place: str) -> None:
-    """Ends that meet are an exact model. Beside `probability`, they may be of something else."""
-    columns = found.columns
+def _may_be_ends(found: Selection, place: str) -> bool:
+    """Beside `probability`, columns of these names may be about something else."""
+    given, low, high = found.columns.get("probability"), found.seen[LOWER], found.seen[UPPER]
+    if given is None or ((low <= given) & (given <= high) & (high <= 1)).any():
+        return True
+    found.warnings.append(
+        f"{place}: the columns '{LOWER}' and '{UPPER}' are ignored, as in no row are they the ends "
+        "of its `probability`"
+    )
+    return False
+
+
+def _settle_ends(columns: Columns, place: str) -> None:
+    """Ends that meet are an exact model."""
     low, high = columns[LOWER], columns[UPPER]
-    given = columns.get("probability", low)
-    if np.array_equal(low, high) and np.array_equal(low, given):
-        columns["probability"] = given
-    elif "probability" in columns and ((low <= given) & (given <= high) & (high <= 1)).mean() < 0.5:
-        found.warnings.append(
-            f"{place}: the columns '{LOWER}' and '{UPPER}' are ignored, as in most rows they are "
-            "not the ends of its `probability`"
-        )
-    elif place == TABLE:
-        return
-    else:
+    if np.array_equal(low, high) and np.array_equal(low, columns.get("probability", low)):
+        columns["probability"] = low
+        del columns[LOWER], columns[UPPER]
+    elif place != TABLE:
         raise ProblemError(
             f"{place}: the reference is the true model, so give each `probability` in place of "
             f"'{LOWER}' and '{UPPER}'"
         )
-    del columns[LOWER], columns[UPPER]
 
 
 def _log(problem: Problem, model: Transitions, data: Data, sources: Sources) -> Selection:

@@ -75,7 +75,10 @@ def pack(tables: Tables, recipe: Recipe, witness: Arrays) -> dict[str, bytes]:
 
 def _narrowed(array: Vector) -> Vector:
     """Whole numbers in the smallest type that holds them."""
-    if array.dtype.kind == "U" or not (size := float(np.abs(array).max())) < 2**31:
+    if (
+        array.dtype.kind == "U"
+        or not (size := max(float(array.max()), -float(array.min()))) < 2**31
+    ):
         return array
     narrow = array.astype(np.min_scalar_type(-int(size) - 1))
     return narrow if np.array_equal(narrow, array) else array

@@ -182,7 +182,7 @@ def test_ends_that_meet_are_an_exact_model():
 
 
 def test_columns_of_those_names_that_hold_something_else_are_ignored_aloud():
-    rows = [(0, 0, 0, 10, 20, 15, 1.0)]
+    rows = [(0, 0, 0, 10, "none", 15, 1.0)]
     found = verified(problem_of(rows, names=(*NAMES, "probability"))).certificate
     assert found.optimal and "'lower' and 'upper' are ignored" in found.warnings[0]
 
@@ -213,6 +213,12 @@ def test_ends_that_nearly_sum_to_one_stand_for_their_proportions(third):
 def test_refusals_name_the_cause(ends, words):
     rows = [(0, 0, y, *each, 1) for y, each in enumerate(ends)]
     assert words in refusal(problem_of(rows, {"type": "total"}, terminal=[1]))
+
+
+def test_an_end_that_is_missing_is_named():
+    assert "'upper' is empty" in refusal(problem_of([RETRY[0], (0, "try", 0, 0.4, None, 1)]))
+    names = *NAMES[:4], "most", "cost"
+    assert "'probability'" in refusal(problem_of(RETRY, names=names, terminal=[1]))
 
 
 def test_intervals_stand_alone():

@@ -116,8 +116,8 @@ def positions(values: Any, labels: Sequence[Scalar], place: str, what: str) -> I
     if not len(values):
         return np.zeros(0, np.int64)
     counted = isinstance(values, np.ndarray) and isinstance(labels, range) and not labels.start
-    if counted and values.dtype.kind != "U" and (values == np.floor(values) % len(labels)).all():
-        return np.asarray(values, dtype=np.int64)
+    if counted and (whole := _whole_below(values, len(labels))) is not None:
+        return whole
     index: dict[Scalar, int] = {str(label): at for at, label in enumerate(labels)}
     index |= {label: at for at, label in enumerate(labels)}
     inverse = np.arange(len(values))
@@ -131,6 +131,14 @@ def positions(values: Any, labels: Sequence[Scalar], place: str, what: str) -> I
             "to the model"
         )
     return np.asarray(at[inverse])
+
+
+def _whole_below(values: Vector, limit: int) -> Indices | None:
+    """The values as indices, if they all are, and below the limit."""
+    if values.dtype.kind == "U" or not (values.min() >= 0 and values.max() < limit):
+        return None
+    whole = values.astype(np.int64)
+    return whole if np.array_equal(whole, values) else None
 
 
 def read_kernel(given: FiniteKernel, table: Samples | None, names: Names, place: str) -> Kernel:
@@ -157,17 +165,18 @@ def kernel_of(entries: Entries, maximise: bool, names: Names, place: str) -> Ker
             f"{place}: state {names.states[int(stuck.argmax())]!r} has no available action; "
             "give it one, or list it in `terminal`"
         )
-    chance = chance / sums[row]
+    divisors = sums[row]
+    chance = np.divide(chance, divisors, out=divisors)
     shape, loops = (stopped.size, states), np.flatnonzero(stopped)
-    places = np.append(row, loops), np.append(target, loops // actions)
-    matrix = sparse.csr_array((np.append(chance, np.ones(loops.size)), places), shape=shape)
+    matrix = _matrix((row, target, chance), (loops, loops // actions, np.ones(loops.size)), shape)
     repeated = row.size + loops.size - matrix.nnz
     least, most = np.full(stopped.size, np.inf), np.full(stopped.size, -np.inf)
     np.minimum.at(least, row, cost)
     np.maximum.at(most, row, cost)
     varies, successor_costs = least < most, None
-    costs = np.where(varies, np.bincount(row, chance * cost, stopped.size), least)
+    costs = least
     if varies.any():
+        costs = np.where(varies, np.bincount(row, chance * cost, stopped.size), least)
         successor_costs = _successor_costs(row, target, chance, cost, shape)
     matrix.eliminate_zeros()
     # A terminal state takes whatever the other states take, so that it does not look different.
@@ -177,6 +186,20 @@ def kernel_of(entries: Entries, maximise: bool, names: Names, place: str) -> Ker
     listed = np.bincount(row, minlength=stopped.size)
     model = FiniteModel(matrix, costs)
     return Kernel(model, successor_costs, size, listed, maximise, sums, repeated, varies)
+
+
+def _matrix(
+    listed: tuple[Indices, Indices, Vector],
+    added: tuple[Indices, Indices, Vector],
+    shape: tuple[int, int],
+) -> sparse.csr_array:
+    """Repeated entries add up. Narrow indices halve what each sweep has to read."""
+    index = np.int32 if max(*shape, listed[0].size + added[0].size) < 2**31 else np.int64
+    row, target, chance = (
+        np.concatenate(parts, dtype=kind, casting="same_kind")
+        for *parts, kind in zip(listed, added, (index, index, float), strict=True)
+    )
+    return sparse.csr_array((chance, (row, target)), shape=shape)
 
 
 def as_array(nested: Any, place: str, ranks: tuple[int, ...]) -> Vector:
@@ -240,7 +263,8 @@ def listed_in(table: Samples, names: Names, place: str, chance: Vector) -> Entri
     state, target = (
         positions(columns[c], names.states, place, "state") for c in ("state", "next_state")
     )
-    row = state * len(names.actions) + positions(columns["action"], names.actions, place, "action")
+    row = np.multiply(state, len(names.actions), out=state)
+    row += positions(columns["action"], names.actions, place, "action")
     available = np.zeros(len(names.states) * len(names.actions), bool)
     available[row] = True
     field = "reward" if "reward" in columns else "cost"
@@ -275,9 +299,15 @@ def _successor_costs(
 
 
 def _seen(table: Samples, *columns: str) -> Sequence[Scalar]:
+    met = np.zeros(len(columns) * table.rows, bool)
+    for name in columns:
+        if (whole := _whole_below(table.columns[name], met.size)) is None:
+            break
+        met[whole] = True
+    else:
+        if met[: (count := np.count_nonzero(met))].all():
+            return range(count)
     found = np.unique(np.concatenate([np.unique(table.columns[name]) for name in columns]))
-    if found.dtype.kind != "U" and np.array_equal(found, np.arange(found.size)):
-        return range(found.size)
     return [_plain(value) for value in found.tolist()]
 
 
