@@ -1,6 +1,8 @@
 """The end of the pipeline: how much more data would help, and what to do. Neither is a bound."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from wmdp_engine.comparing.improvement import in_words
 from wmdp_engine.explain.circumstances import Circumstances
@@ -15,10 +17,14 @@ from wmdp_engine.planning.pilot import advise
 from wmdp_engine.planning.tolerance import tolerance_curve
 from wmdp_engine.solving import solve_again
 from wmdp_engine.trusted.arrays import Vector
-from wmdp_engine.trusted.documents.certificate import Certificate
+from wmdp_engine.trusted.documents.certificate import Certificate, Tolerance
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
+from wmdp_engine.trusted.models.dynamics.build import DynamicsAbstraction
 from wmdp_engine.trusted.models.priced import Case
+from wmdp_engine.trusted.parallel import THREADS
+
+SMALL_OUTCOMES = 250_000
 
 
 def add_advice(
@@ -43,12 +49,25 @@ def add_advice(
     if outcome and certificate.limits and certificate.limits.status != "met":
         certificate.sample_size = advice_on_limits(certificate, outcome)
         return
-    certificate.sample_size = advise(
-        problem, tables[DATA], claims, solved.estimate, importance, rerun
-    )
-    report("estimating what a drift would cost", 0.9)
-    certificate.tolerance = tolerance_curve(
-        problem, tables[DATA], claims, lambda drifting: again(drifting, tables)
+    samples = tables[DATA]
+    curve: Callable[[], list[Tolerance]]
+    curve = partial(tolerance_curve, problem, samples, claims, partial(again, tables=tables))
+    with ThreadPoolExecutor(1) as beside:
+        if THREADS > 1 and not outcome and _is_small(claims):
+            curve = beside.submit(curve).result
+        certificate.sample_size = advise(
+            problem, samples, claims, solved.estimate, importance, rerun
+        )
+        report("estimating what a drift would cost", 0.9)
+        certificate.tolerance = curve()
+
+
+def _is_small(claims: Stated) -> bool:
+    """Whether its solves leave a core idle, and two at once take little memory."""
+    model = claims.model
+    return (
+        isinstance(model, DynamicsAbstraction)
+        and model.allowed_somewhere.size * model.backups.row_work <= SMALL_OUTCOMES
     )
 
 

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -79,7 +79,7 @@ def parse(text: str, place: str) -> Expression:
     if not text.strip():
         raise ProblemError(f"{place}: the expression is empty; write a number or a formula")
     try:
-        tree = _parser().parse(text)
+        tree = _tree(text)
     except UnexpectedInput as error:
         raise UnreadableError(text, place) from error
     _check_nesting(text, place)
@@ -100,6 +100,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"did you mean {spelled[near[0]]!r}?"
     listed = ", ".join(map(repr, list(spelled.values())[:20])) + ", …" * (len(spelled) > 20)
     return f"use one of {listed}" if spelled else "only numbers can be used here"
+
+
+@lru_cache(maxsize=32)
+def _tree(text: str) -> Tree[Token]:
+    """One certificate reads each of its expressions many times."""
+    return _parser().parse(text)
 
 
 @cache
