@@ -5,6 +5,8 @@ import fails, and OpenBLAS when it is short of memory, which no handler can catc
 run in a child, and the program exits with 1 only if that child says so in a way of its own.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -26,6 +28,9 @@ _EXIT_CODES = {
 
 
 def main() -> None:
+    # No command uses pandas, but pyarrow imports it wherever it can.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    atexit.register(gc.freeze)  # or Python would walk every object once more as it ends
     if len(sys.argv) > 1 and sys.argv[1] in _CHECKS and hasattr(os, "fork"):
         sys.exit(_check_in_child())
     from service import cli

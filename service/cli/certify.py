@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from service.cli.files import check_policy_path, write_policy
+from service.cli.loading import loading
 from service.cli.mending import MOST_ROUNDS, changes, next_patch
 from service.cli.options import NOT_CERTIFIED, AsJson, connect
 from wmdp_engine.trusted.errors import ProblemError
@@ -54,8 +55,9 @@ def certify(
 
     Exits with 0 if it is certified and any target is met, 1 if not, and 2 for bad input.
     """
-    from service.cli import display
-    from wmdp_engine.formats.problem_file import load_problem
+    with loading():
+        from service.cli import display
+        from wmdp_engine.formats.problem_file import load_problem
 
     problem = load_problem(path)
     if save_policy:
@@ -152,8 +154,9 @@ def _anchored(document: dict[str, Any], problem: "Problem", path: Path) -> dict[
 
 
 def _local(path: Path, problem: "Problem", progress: Callable[[str, float], None]) -> "Outcome":
-    from wmdp_engine.certify import certify
-    from wmdp_engine.formats.sources import LocalSources
+    with loading():
+        from wmdp_engine.certify import certify
+        from wmdp_engine.formats.sources import LocalSources
 
     result = certify(problem, LocalSources(path.parent), progress)
     if result.certificate is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from service.cli.certify import ProblemFile
+from service.cli.loading import loading
 
 if TYPE_CHECKING:
     from wmdp_engine.formats.selection import Selection
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
 
 def check(path: ProblemFile) -> None:
     """Validate a problem and its data, and estimate its size, without solving it."""
-    from service.cli.display import print_facts
-    from wmdp_engine.explain.aims import aim_of
-    from wmdp_engine.explain.wording import idle_declarations
-    from wmdp_engine.formats.problem_file import load_problem
-    from wmdp_engine.preflight import preflight
-    from wmdp_engine.trusted.documents.models import Dynamics
+    with loading():
+        from service.cli.display import print_facts
+        from wmdp_engine.explain.aims import aim_of
+        from wmdp_engine.explain.wording import idle_declarations
+        from wmdp_engine.formats.problem_file import load_problem
+        from wmdp_engine.preflight import preflight
+        from wmdp_engine.trusted.documents.models import Dynamics
 
     stated = load_problem(path)
     problem, tables, warnings = stated.at(), {}, []
@@ -34,12 +36,13 @@ def check(path: ProblemFile) -> None:
     if _needs_server(problem, path.parent):
         facts.append(("data", "on a server, and not checked"))
     elif problem.task != "plan":
-        from wmdp_engine.choosing.learn import learn
-        from wmdp_engine.formats.sources import LocalSources
-        from wmdp_engine.inputs import read_inputs
-        from wmdp_engine.trusted.models.plants.build import Plant
-        from wmdp_engine.trusted.models.priced import Case
-        from wmdp_engine.trusted.noise.idle import without_idle_noise
+        with loading():
+            from wmdp_engine.choosing.learn import learn
+            from wmdp_engine.formats.sources import LocalSources
+            from wmdp_engine.inputs import read_inputs
+            from wmdp_engine.trusted.models.plants.build import Plant
+            from wmdp_engine.trusted.models.priced import Case
+            from wmdp_engine.trusted.noise.idle import without_idle_noise
 
         inputs = read_inputs(problem, LocalSources(path.parent))
         tables, problem = inputs.tables, without_idle_noise(problem)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from service.cli.loading import loading
 from service.cli.options import AsJson
 from service.launcher import INVALID, crashed
 from wmdp_engine.trusted.errors import ProblemError
@@ -51,11 +52,12 @@ def exit_with_verdict(holds: Callable[[], bool]) -> NoReturn:
 
 
 def _is_valid(bundle: Path, key: list[Path], max_megabytes: int, as_json: bool) -> bool:
-    from service.cli.display import print_facts, print_json
-    from wmdp.audit.keys import load_public_keys
-    from wmdp.audit.verification import verify_bundle
-    from wmdp.audit_schemas import Verification
-    from wmdp_engine.trusted.documents.certificate import Certificate
+    with loading():
+        from service.cli.display import print_facts, print_json
+        from wmdp.audit.keys import load_public_keys
+        from wmdp.audit.verification import verify_bundle
+        from wmdp.audit_schemas import Verification
+        from wmdp_engine.trusted.documents.certificate import Certificate
 
     keys = load_public_keys(key)
     if bundle.is_dir():

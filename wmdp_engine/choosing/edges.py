@@ -6,7 +6,7 @@ bound may steer anywhere, and must not find a cell whose error outweighs the cos
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from wmdp_engine.choosing.simulation import RUNS
 from wmdp_engine.trusted.arrays import Vector
@@ -25,7 +25,7 @@ def graded_edges(span: tuple[float, float], points: Vector, weights: Vector, cou
     mass = np.bincount(np.minimum(places * MESH, MESH - 1).astype(int), weights, MESH)
     quartiles = np.interp([0.25, 0.75], mass.cumsum() / mass.sum(), mesh)
     blur = max(np.ptp(quartiles) / 4, 0.25 / count) * MESH
-    relative = (gaussian_filter1d(mass, blur, mode="reflect") + 1e-30) ** (-1 / 3)
+    relative = (scipy.ndimage.gaussian_filter1d(mass, blur, mode="reflect") + 1e-30) ** (-1 / 3)
     relative = relative / relative.min()
     slope = min(GRADING / count, max(PULL_SHARE * _pull(places), LEAST_GRADING)) * mesh
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from wmdp_engine.formats.selection import Selection
 from wmdp_engine.trusted.arrays import Columns, Indices
@@ -55,7 +55,9 @@ class History:
         rng = np.random.default_rng(0)
         for variable in drawn:
             assert variable.distribution is not None
-            law = getattr(stats, variable.distribution.name)(**variable.distribution.parameters)
+            law = getattr(scipy.stats, variable.distribution.name)(
+                **variable.distribution.parameters
+            )
             noise[variable.name] = np.clip(law.rvs(rows, random_state=rng), *variable.span) + 0.0
         states = {each.name: columns[each.name] for each in model.state if each.name in columns}
         moved, episodes = _moved(problem), held.episodes

@@ -10,7 +10,7 @@ import yaml
 
 from wmdp_engine.formats.sources import plain_name, read_unpacked
 from wmdp_engine.formats.templates import filled
-from wmdp_engine.formats.text import decode, quoted
+from wmdp_engine.formats.text import quoted, to_utf8
 from wmdp_engine.parsing import parse_problem, without_twins
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
@@ -51,7 +51,7 @@ def load_template(path: str | PathLike[str]) -> dict[str, Any]:
 
 def load_value(path: Path) -> Any:
     """JSON if the name ends in `.json`, else YAML."""
-    text, _ = decode(read_unpacked(path))
+    text = to_utf8(read_unpacked(path))[0].decode()
     try:
         return _from_json(text) if plain_name(path).suffix.lower() == ".json" else from_yaml(text)
     except ProblemError as error:

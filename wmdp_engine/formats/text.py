@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
 from wmdp_engine.trusted.documents.policy import folded
 
 
 def decode(content: bytes) -> tuple[str, str]:
     """The text and its encoding: what a byte-order mark says, UTF-8 or Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and seldom needed
+
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 
@@ -177,7 +177,9 @@ class _Search:
         costs = np.array([each.cost for each in self.trials])
         unit, excess = float(np.ptp(costs)) or 1.0, self._excess()
         ones = np.ones((1, costs.size))
-        found = linprog((costs - costs.min()) / unit, excess, np.zeros(len(excess)), ones, [1])
+        found = scipy.optimize.linprog(
+            (costs - costs.min()) / unit, excess, np.zeros(len(excess)), ones, [1]
+        )
         if not found.success:
             return None
         multipliers = np.maximum(-found.ineqlin.marginals, 0.0) * unit / self.units
@@ -188,7 +190,7 @@ class _Search:
         excess, last = self._excess(), np.append(np.zeros(len(self.trials)), 1.0)
         rows = np.column_stack([excess, -np.ones(len(excess))])
         bounds = [(0, None)] * len(self.trials) + [(None, None)]
-        found = linprog(last, rows, np.zeros(len(rows)), [1 - last], [1], bounds)
+        found = scipy.optimize.linprog(last, rows, np.zeros(len(rows)), [1 - last], [1], bounds)
         shares = found.x[:-1]
         return _Mixture(shares, -found.ineqlin.marginals, float((excess @ shares).max()))
 
@@ -244,7 +246,9 @@ def knapsack(costs: Vector, excess: Vector, room: Vector, cells: Indices, count:
     costs, groups = costs / (np.abs(costs).max() or 1.0), np.unique(cells)[:, None] == cells
     rows = np.vstack([excess, np.ones(cells.size)])
     room = np.append(room, count)
-    found = linprog(costs, np.vstack([rows, groups]), np.append(room, np.ones(len(groups))))
+    found = scipy.optimize.linprog(
+        costs, np.vstack([rows, groups]), np.append(room, np.ones(len(groups)))
+    )
     if not found.success:
         return np.zeros(0, np.int64)
     priced = costs - found.ineqlin.marginals[: len(rows)] @ rows

@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from wmdp_engine.search.ending.graph import Attractor, Graph
 from wmdp_engine.search.nominal.linear import SparseSolvers
@@ -152,7 +151,9 @@ class System:
         arrivals = sparse.hstack([self._matrix[chosen], exits], format="csr").T.tocsr()
         arrivals.resize(self.size + 1, self.size + 1)
         ends = np.zeros(self.size + 1, bool)
-        ends[breadth_first_order(arrivals, self.size, return_predecessors=False)] = True
+        ends[sparse.csgraph.breadth_first_order(arrivals, self.size, return_predecessors=False)] = (
+            True
+        )
         return chosen if ends.all() else np.where(ends[:-1], chosen, self._proper_places)
 
     def _hastiest(self) -> Indices:

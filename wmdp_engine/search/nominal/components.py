@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from wmdp_engine.trusted.arrays import Indices, Mask
 from wmdp_engine.trusted.models.finite_model import FiniteModel
@@ -24,7 +23,7 @@ def end_components(model: FiniteModel) -> tuple[Indices, Mask]:
         _drop_dead_ends(starts, arriving, moves, staying)
         kept = staying[pairs]
         pairs, sources, targets = pairs[kept], sources[kept], targets[kept]
-        _, labels = connected_components(
+        _, labels = sparse.csgraph.connected_components(
             _graph(sources, targets, (states, states)), connection="strong"
         )
         leaving = labels[sources] != labels[targets]

@@ -2,8 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 
 from wmdp_engine.search.nominal.banded import Band
 from wmdp_engine.search.nominal.rows import Rows
@@ -13,7 +11,7 @@ from wmdp_engine.trusted.arrays import Vector
 def invariant_law(chain: sparse.csr_array) -> Vector | None:
     """The chain's one invariant law, or None if it has several."""
     graph = chain > 0
-    count, labels = connected_components(graph, connection="strong")
+    count, labels = sparse.csgraph.connected_components(graph, connection="strong")
     sources, targets = graph.nonzero()
     closed = np.ones(count, bool)
     closed[labels[sources[labels[sources] != labels[targets]]]] = False
@@ -36,7 +34,7 @@ def _irreducible_law(chain: sparse.csr_array) -> Vector:
     elif (mixed := _after_mixing(chain, law)) is not None:
         law = mixed
     else:
-        factors = splu((sparse.eye_array(states) * (1 + 1e-12) - chain).T.tocsc())
+        factors = sparse.linalg.splu((sparse.eye_array(states) * (1 + 1e-12) - chain).T.tocsc())
         for _ in range(3):
             law = np.abs(factors.solve(law))
     normalised: Vector = law / law.sum()

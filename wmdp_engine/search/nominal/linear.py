@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
 from wmdp_engine.search.nominal.banded import Band
 from wmdp_engine.search.nominal.rows import Rows
@@ -51,7 +50,7 @@ class SparseSolvers:
         self._pinned, self._krylov = pinned, states > _MOST_STATES_TO_FILL and not banded
 
     def of(self, matrix: sparse.csr_array) -> Solver:
-        factors = cache(lambda: splu(matrix.tocsc()))
+        factors = cache(lambda: sparse.linalg.splu(matrix.tocsc()))
 
         def solve(right: Vector) -> Vector:
             if self._krylov and (solution := self._iterated(matrix, right)) is not None:
@@ -68,8 +67,10 @@ class SparseSolvers:
 
         right = right if self._pinned else right - right.mean()
         scale = float(np.abs(right).max()) or 1.0
-        operator = LinearOperator(matrix.shape, product, dtype=np.float64)
+        operator = sparse.linalg.LinearOperator(matrix.shape, product, dtype=np.float64)
         with np.errstate(all="ignore"):
-            solution, _ = bicgstab(operator, right / scale, rtol=1e-7, maxiter=_MOST_KRYLOV_STEPS)
+            solution, _ = sparse.linalg.bicgstab(
+                operator, right / scale, rtol=1e-7, maxiter=_MOST_KRYLOV_STEPS
+            )
             miss = np.abs(product(solution) - right / scale).max()
         return scale * solution if miss < 1e-3 else None

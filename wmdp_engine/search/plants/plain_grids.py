@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from wmdp_engine.choosing.acting import actor
 from wmdp_engine.choosing.edges import MESH, edges_by_density
@@ -140,7 +140,7 @@ def _needs(
         widths = np.maximum(places[2:] - places[:-2], 1 / MESH) / 2
         density = (masses[index][:-1] + masses[index][1:]) / 2 / widths
         mesh = np.interp(np.linspace(0, 1, MESH), places[1:-1], rises / widths * density)
-        found[index] = gaussian_filter1d(mesh, MESH / max(axis.size, 16) / 2)
+        found[index] = scipy.ndimage.gaussian_filter1d(mesh, MESH / max(axis.size, 16) / 2)
     return found
 
 
@@ -151,5 +151,7 @@ def _masses(axis: Axis, points: Vector, weights: Vector) -> Vector:
     if not axis.continuous:
         return np.asarray((1 - EVEN_WEIGHT) * seen + EVEN_WEIGHT / axis.size)
     widths, blur = axis.high - axis.low, max(axis.size / 40, 1)
-    density = gaussian_filter1d(seen, blur) / gaussian_filter1d(widths, blur)
+    density = scipy.ndimage.gaussian_filter1d(seen, blur) / scipy.ndimage.gaussian_filter1d(
+        widths, blur
+    )
     return np.asarray(((1 - EVEN_WEIGHT) * density + EVEN_WEIGHT / widths.sum()) * widths)

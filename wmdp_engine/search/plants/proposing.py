@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from wmdp_engine.choosing.plant_sizes import dimensions, rungs_for, uncertain
 from wmdp_engine.choosing.simulation import Runs
@@ -72,7 +72,7 @@ def offsets_for(
         ]
         typical = sum(float(weights @ np.abs(each).ravel()) for each in moves)
         finest = np.clip(typical, width / 3000, width / (rungs + 1) / 1.5)
-        rate = brentq(
+        rate = scipy.optimize.brentq(
             lambda b, ratio=width / finest: np.sinh(b * steps[-1]) / np.sinh(b) - ratio,
             1e-6,
             300 / steps[-1],

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.slopes import Slopes, has_kink
@@ -21,7 +21,9 @@ def feedbacks_for(slopes: Slopes) -> Vector:
         if axis.size > 1:
             along = grid.axes.index(axis)
             moves, widths = (
-                uniform_filter1d(np.gradient(each, axis=at), SMOOTHING, at, mode="nearest")
+                scipy.ndimage.uniform_filter1d(
+                    np.gradient(each, axis=at), SMOOTHING, at, mode="nearest"
+                )
                 for each, at in ((centres, along), (axis.centres, 0))
             )
             moves = moves / widths.reshape(-1, *[1] * (centres.ndim - along - 1))

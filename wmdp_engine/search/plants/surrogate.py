@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
+from scipy import sparse
 
 from wmdp_engine.search.plants.interpolation import as_matrix, interpolated, reader
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
@@ -128,9 +128,11 @@ class Surrogate:
 
         guess = start.ravel() - slow * start.mean()
         guess = guess + slow * np.median(costs - system(guess)) / (2 - self._beta)
-        operator = LinearOperator((count, count), system, dtype=float)
+        operator = sparse.linalg.LinearOperator((count, count), system, dtype=float)
         enough = 2e-6 * np.linalg.norm(costs - np.median(costs)) + 1e-14 * np.linalg.norm(costs)
-        v = gmres(operator, costs, guess, rtol=0, atol=enough, restart=20, maxiter=12)[0]
+        v = sparse.linalg.gmres(
+            operator, costs, guess, rtol=0, atol=enough, restart=20, maxiter=12
+        )[0]
         # For average cost, the gain. Otherwise the values are v + mean(v)/(1 − β).
         mean = slow * float(v.mean())
         level = mean if self.plant.criterion.beta == 1 else mean + mean / (1 - self._beta)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.ndimage import maximum_filter
+import scipy
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import NORMS
@@ -70,7 +70,9 @@ class GridMetric:
         After `envelope`, this measures from edge to edge, to within `unevenness`.
         """
         sizes = [3 if axis.continuous else 1 for axis in self.grid.axes]
-        return np.ravel(maximum_filter(v.reshape(self.grid.shape), sizes, mode="nearest"))
+        return np.ravel(
+            scipy.ndimage.maximum_filter(v.reshape(self.grid.shape), sizes, mode="nearest")
+        )
 
     @property
     def unevenness(self) -> float:

@@ -9,7 +9,6 @@ from wmdp_engine.search.nominal import (
     descent,
     invariant_law,
     iteration,
-    linear,
     rows,
     solve,
     solve_model,
@@ -90,9 +89,9 @@ def test_threads_give_the_same_answer(monkeypatch):
 
 @pytest.mark.parametrize("discount", [0.9999, None])
 def test_few_slow_modes_need_no_factors_and_a_maze_no_equations(discount, monkeypatch):
-    monkeypatch.delattr(linear, "splu")
+    monkeypatch.delattr(sparse.linalg, "splu")
     assert solve(*two_clusters(np.random.default_rng(3)), discount).converged
-    monkeypatch.delattr(linear, "bicgstab")
+    monkeypatch.delattr(sparse.linalg, "bicgstab")
     monkeypatch.delattr(iteration.Equations, "solver")
     assert solve(*maze(np.random.default_rng(3)), discount).converged
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import floyd_warshall
 
 from wmdp_engine.trusted.arrays import Indices
 from wmdp_engine.trusted.conventions import TRIANGLES_CHECKED_UP_TO
@@ -43,7 +42,7 @@ def metric_of(model: Finite, states: Sequence[Scalar], limits: Limits) -> StateM
             raise ProblemError(f"model.distances must be {count} × {count}, a row for each state")
         wrong = (matrix != matrix.T) | ((matrix == 0) != np.eye(count, dtype=bool))
         if not wrong.any() and count <= TRIANGLES_CHECKED_UP_TO:
-            wrong = matrix > floyd_warshall(sparse.csr_array(matrix)) * (1 + 1e-12)
+            wrong = matrix > sparse.csgraph.floyd_warshall(sparse.csr_array(matrix)) * (1 + 1e-12)
         if wrong.any():
             row, column = divmod(int(wrong.argmax()), count)
             raise ProblemError(

@@ -1,0 +1,39 @@
+"""A command's first second is its imports, so the slow ones must stay out until they are needed."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wmdp_engine.warming import LIBRARIES, warm_up
+
+ROOT = Path(__file__).parents[3]
+PROGRAM = """
+import atexit, sys
+from service.launcher import main
+atexit.register(lambda: print(*(name for name, module in sys.modules.items() if module)))
+main()
+"""
+SELDOM_NEEDED = {*LIBRARIES, "h5py", "matplotlib", "openpyxl", "ot", "pandas", "scipy.linalg"}
+SERVICE = {"dbos", "fastapi", "httpx", "sqlalchemy"}
+NUMBA_COMPILER = "numba.cpython.setobj"
+
+
+def imported_by(*arguments):
+    printed = subprocess.check_output([sys.executable, "-c", PROGRAM, *arguments], cwd=ROOT)
+    return set(printed.splitlines()[-1].decode().split())
+
+
+def test_help_imports_no_mathematics():
+    imported = imported_by("--help")
+    assert "typer" in imported
+    assert not imported & {"numpy", *SELDOM_NEEDED, *SERVICE}
+
+
+@pytest.mark.parametrize("command", ["check", "certify"])
+def test_a_small_problem_imports_only_what_it_needs(command):
+    warm_up()
+    imported = imported_by(command, "examples/inventory.json")
+    assert "numba" in imported
+    assert not imported & {NUMBA_COMPILER, *SELDOM_NEEDED, *SERVICE}
