@@ -5,7 +5,7 @@ import logging
 import socket
 import sys
 import threading
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import uvicorn
 
@@ -14,6 +14,7 @@ from service.api.access import is_loopback
 from service.api.app import create_app
 from service.api.context import Context
 from service.jobs import backend, shutdown, worker
+from service.jobs.compiling import compiling_the_rest
 from service.settings import Settings
 from service.store import api_keys
 from service.store.database import Database
@@ -38,9 +39,13 @@ def serve(settings: Settings) -> None:
         thread = threading.Thread(target=_run, args=(server, listener, stop), name="http")
         thread.start()
         try:
-            logger.info("loading the engine, which the first start must also compile")
+            logger.info("loading the engine")
             context.children.warm()
-            with worker.working(opened) if settings.concurrency else nullcontext():
+            with (
+                worker.working(opened)
+                if settings.concurrency
+                else compiling_the_rest(context.children)
+            ):
                 gc.freeze()  # or each full collection would stall requests to walk the modules
                 context.ready = True
                 logger.info("ready", extra={"url": _url(listener)})

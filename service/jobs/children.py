@@ -12,8 +12,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +28,8 @@ Returned = TypeVar("Returned")
 _TICK_SECONDS = 0.1
 # A child that has kept this much after a call is replaced, which gives the memory back.
 _KEPT_BYTES = 256 * MB
+# A child may stop its clock, but not for ever.
+_MOST_STOPPED_SECONDS = 600
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["service.jobs.warm"])
@@ -101,7 +103,7 @@ class Children:
         return returned
 
     def warm(self) -> None:
-        """Wait until the engine is loaded and compiled."""
+        """Wait until the engine is loaded."""
         self.call(os.getpid)
 
     def close(self) -> None:
@@ -131,9 +133,13 @@ class Children:
     def _converse(self, child: "_Child", task: object, caller: Caller) -> tuple[str, Any]:
         child.pipe.send(task)
         started = ticked = time.monotonic()
+        stops, excused = 0, 0.0
         while True:
             if child.pipe.poll(_TICK_SECONDS):
                 kind, value = child.pipe.recv()
+                if kind == "clock":
+                    stops += value
+                    continue
                 if kind != "asked":
                     return kind, value
                 try:
@@ -142,8 +148,8 @@ class Children:
                     reply = error
                 child.pipe.send(reply)
             if (now := time.monotonic()) - ticked >= _TICK_SECONDS:
-                ticked = now
-                if now - started > self._seconds:
+                excused, ticked = excused + (now - ticked if stops else 0), now
+                if now - started > self._seconds + min(excused, _MOST_STOPPED_SECONDS):
                     raise TooLargeError(
                         f"the computation passed its time limit of {self._seconds:g} seconds; use "
                         "fewer states, actions or rows, or raise WMDP_JOB_SECONDS"
@@ -197,6 +203,22 @@ def ask(question: str, *arguments: Any) -> Any:
     if isinstance(reply, ProblemError):
         raise reply
     return reply
+
+
+@contextmanager
+def clock_stopped() -> Iterator[None]:
+    """In a child: time that does not count against the limit."""
+    _tell("clock", 1)
+    try:
+        yield
+    finally:
+        _tell("clock", -1)
+
+
+def _tell(*message: object) -> None:
+    if multiprocessing.parent_process():
+        with _asking:
+            _parent.send(message)
 
 
 def _serve(pipe: Connection, niceness: int) -> None:

@@ -12,6 +12,7 @@ from service.jobs import queue as names
 from service.jobs import shutdown
 from service.jobs.backend import Backend, opened
 from service.jobs.children import Children
+from service.jobs.compiling import compiling_the_rest
 from service.jobs.heartbeat import Heartbeat
 from service.jobs.runner import Interrupted, Run, persist
 from service.settings import Settings
@@ -112,10 +113,10 @@ def working(backend: Backend) -> Iterator[None]:
 
     with (
         closing(lanes[names.SINGLE_JOBS].children) as children,
-        closing(lanes[names.BATCH_JOBS].children),
+        closing(lanes[names.BATCH_JOBS].children) as batch_children,
+        compiling_the_rest(children, batch_children),
         backend.signals.listening("queued", _wake),
     ):
-        children.warm()
         heartbeat.beat()
         _launch(backend, heartbeat.worker_id)
         heartbeat.start()

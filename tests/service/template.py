@@ -21,6 +21,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.service import scripted
+from wmdp_engine.warming import warm_up
 
 LOADED = ("service.api.server", "service.jobs.warm")
 _asking = threading.Lock()
@@ -126,6 +127,7 @@ def _fork_in_place_of_a_new_python(program, arguments, kept):
 
 if __name__ == "__main__":
     gc.disable()
+    warm_up()  # or each server would begin to compile what is not cached
     for module in LOADED:
         importlib.import_module(module)
     scripted.install()
