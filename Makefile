@@ -5,8 +5,10 @@ RUN := $(UV) run --quiet --frozen --all-extras
 
 .PHONY: demo test check acceptance
 
+# Without the development tools, and with bytecode for only those modules that are imported.
+demo: export PYTHONDONTWRITEBYTECODE =
 demo: $(UV)
-	@$(RUN) python examples/demo.py
+	@$(UV) run --quiet --frozen --no-dev --no-compile-bytecode python examples/demo.py
 
 # The tests start many Pythons, and without bytecode each would compile the same source again.
 test: export PYTHONDONTWRITEBYTECODE =

@@ -35,7 +35,7 @@ def is_ready(url: str) -> bool:
 def main(folder: Path) -> int:
     port, log = free_port(), folder / "serve.log"
     url, options = f"http://127.0.0.1:{port}", ["--port", str(port), "--data-dir", str(folder)]
-    print("Starting a server. The first time, it takes a minute to compile its solver.", flush=True)
+    print("Starting a server. The first time, it also compiles its solver.", flush=True)
     with log.open("w") as output:
         command = [WMDP, "serve", *options]
         server = subprocess.Popen(command, env=DEFAULTS, stdout=output, stderr=output)
