@@ -24,20 +24,12 @@ check: $(UV)
 	$(RUN) lint-imports
 	$(RUN) python openapi/update.py --check
 
-# Two checks at a time, each with a server of its own, after the engine has been compiled once.
+# Every check of every file, two at a time and each with its own server, after compiling once.
 acceptance: export OPENBLAS_NUM_THREADS = 1
 acceptance: $(UV)
 	$(RUN) python -c 'from wmdp_engine.certify import warm_up; warm_up()'
-	PYTHONPATH=../shared/acceptance $(RUN) python -c 'import run; print(*run.CHECKS)' \
-		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/run.py
-	$(RUN) python ../shared/acceptance/faults.py false_bounds false_words planned one_import
-	$(RUN) python ../shared/acceptance/answers.py
-	$(RUN) python ../shared/acceptance/continuous.py
-	PYTHONPATH=../shared/acceptance $(RUN) python -c \
-		'import objectives; print(*(check.__name__ for check in objectives.CHECKS))' \
-		| xargs -n 1 -P 2 $(RUN) python ../shared/acceptance/objectives.py
-	printf '%s\n' bakery 'restaurant drifting sold_out calendar dated improvement' \
-		| xargs -L 1 -P 2 $(RUN) python ../shared/acceptance/series.py
+	checks=$$($(RUN) python .ci/list_checks.py ../shared/acceptance) \
+		&& echo "$$checks" | xargs -L 1 -P 2 $(RUN) python
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools
