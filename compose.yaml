@@ -41,6 +41,8 @@ services:
   database:
     image: postgres:15-bookworm
     restart: unless-stopped
+    # The API opens up to 14 connections, and each worker or command up to 20: enough for 8 workers.
+    command: [postgres, -c, max_connections=200]
     environment:
       POSTGRES_USER: wmdp
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}

@@ -28,6 +28,7 @@ class Context:
     def __init__(self, backend: Backend) -> None:
         self.settings, self.database = backend.settings, backend.database
         self.signer, self.queue, self.signals = backend.signer, backend.queue, backend.signals
+        self.room = backend.room
         self.access = Access(self.database, self.settings.requests_per_second)
         self.metrics = Metrics(backend)
         self.decision_tables = DecisionTables(self.database)

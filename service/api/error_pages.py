@@ -22,6 +22,7 @@ _TITLES = {
     429: "Too many requests",
     500: "The service has a fault",
     503: "The service is away for now",
+    507: "The service's disk is full",
 }
 # Its start is enough for the search, which also finds an id that is cut short or of another kind.
 _ID = re.compile(r"(?<=/)[0-9a-fA-F]{8}")

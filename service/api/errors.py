@@ -14,6 +14,7 @@ from service.api.error_pages import as_page
 from service.api.pages import is_navigation
 from service.jobs.children import ChildDiedError
 from service.jobs.queue import QueueFullError
+from service.store import room
 from service.store.database import UNAVAILABLE, NotFoundError
 from service.store.log import WrongKeyError
 from wmdp.schemas import ErrorBody
@@ -35,8 +36,9 @@ _MEANINGS = {
     422: "The request is wrong; `detail` names the place and the remedy.",
     429: "The key's request rate, or the queue, is past its limit. See `Retry-After`.",
     503: "The database is away, or the server is starting or stopping. See `Retry-After`.",
+    507: "The disk of the database, or of the temporary folder, is full; `detail` says which.",
 }
-_ANYWHERE = (401, 403, 422, 429, 503)
+_ANYWHERE = (401, 403, 422, 429, 503, 507)
 
 
 def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -73,8 +75,11 @@ def as_problem(error: Exception) -> Response:
             return problem(400, "the connection closed before the body ended; send it again")
         case ChildDiedError():
             return problem(503, f"the process that read this request {error}; try again")
+    if lack := room.shortage(error):
+        logger.error(room.reason(error))
+        return problem(507, f"{lack}; try again when the server's operator has made room")
     if isinstance(error, UNAVAILABLE):
-        logger.warning("the database is away: %s", getattr(error, "orig", None) or error)
+        logger.warning("the database is away: %s", room.reason(error))
         return problem(503, "the database cannot be reached; try again")
     logger.error("a fault in the service", exc_info=error)
     return problem(500, "a fault in the service; its log has it under `request_id`")

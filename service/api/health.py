@@ -3,6 +3,7 @@
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response
+from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
@@ -25,10 +26,12 @@ async def check_health() -> Health:
 
 @router.get("/readyz")
 async def check_readiness(service: Service) -> Health:
-    """The engine is compiled, the database answers, and the server is not stopping."""
+    """The engine is compiled, the database answers, the disks have room, and no stop has begun."""
     if service.stopping or not service.ready:
         raise HTTPException(503, f"the server is {'stopping' if service.stopping else 'starting'}")
     await service.read(log.size)
+    if lack := await run_in_threadpool(service.room.lacking):
+        raise HTTPException(503, f"{lack}; make room, and the service goes on by itself")
     return Health(status="ok")
 
 

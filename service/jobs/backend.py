@@ -8,6 +8,7 @@ from service.jobs.queue import Queue
 from service.settings import Settings
 from service.store import log, schema
 from service.store.database import Database
+from service.store.room import Room
 from service.store.signals import Signals
 from wmdp.audit.keys import Signer
 from wmdp_engine.trusted.errors import ProblemError
@@ -20,6 +21,7 @@ class Backend:
     signals: Signals
     signer: Signer
     queue: Queue
+    room: Room
 
 
 @contextmanager
@@ -30,7 +32,7 @@ def opened(settings: Settings) -> Iterator[Backend]:
             closing(Signals(database)) as signals,
             closing(Queue(database, signals, settings.max_queued_jobs)) as queue,
         ):
-            yield Backend(settings, database, signals, signer, queue)
+            yield Backend(settings, database, signals, signer, queue, Room(database))
 
 
 def _signer(settings: Settings, database: Database) -> Signer:

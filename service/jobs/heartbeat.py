@@ -11,7 +11,7 @@ import psutil
 from dbos import DBOS
 
 from service.jobs.backend import Backend
-from service.store import jobs, workers
+from service.store import jobs, room, workers
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Heartbeat:
                 if self._recovering:
                     self._recover()
             except Exception as error:
-                logger.warning("no heartbeat: %s", getattr(error, "orig", None) or error)
+                logger.warning("no heartbeat: %s", room.reason(error))
             self._stopped.wait(self._timeout / _BEATS_PER_TIMEOUT)
 
     def _recover(self) -> None:

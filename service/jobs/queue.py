@@ -1,19 +1,29 @@
 """Accepting and cancelling jobs. A job's row and its DBOS workflow are committed together."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from service import logs
-from service.store import batches, certificates, datasets, idempotency, jobs, outcomes
+from service.store import (
+    batches,
+    certificates,
+    connections,
+    datasets,
+    idempotency,
+    jobs,
+    outcomes,
+    tables,
+)
 from service.store.database import UNAVAILABLE, Database, new_id
 from service.store.idempotency import Ticket
 from service.store.payloads import Request
 from service.store.signals import Signals
 from wmdp.audit.keys import Signer
+from wmdp.schemas import UNENDED
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +34,8 @@ RUN_JOB, SPREAD_BATCH = "run_job", "spread_batch"
 # Single jobs have a queue and children of their own, so that no batch keeps them waiting.
 SINGLE_JOBS, BATCH_JOBS, NEW_BATCHES = "single_jobs", "batch_jobs", "new_batches"
 
-_SPREAD_AT_ONCE = 50
+_SPREAD_AT_ONCE, _PRUNED_AT_ONCE = 50, 200
+_FINISHED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 
 class QueueFullError(Exception):
@@ -38,6 +49,7 @@ class Queue:
         DBOS.migrate(self.url)
         self._client = DBOSClient(
             system_database_url=self.url,
+            system_database_pool_size=connections.QUEUE_CLIENT,
             serializer=DBOSPortableJSONSerializer(),
             application_name=APPLICATION,
             retry_connection_errors=False,
@@ -101,6 +113,26 @@ class Queue:
     def cancel_batch(self, signer: Signer, id: str) -> None:
         self._withdraw(id, outcomes.cancel_batch(self._database, signer, id))
 
+    def prune(self) -> Iterator[None]:
+        """Delete the finished workflows of ended jobs and batches, yielding after each step."""
+        kept = 0
+        while finished := self._client.list_workflows(
+            status=_FINISHED,
+            limit=_PRUNED_AT_ONCE,
+            offset=kept,
+            load_input=False,
+            load_output=False,
+        ):
+            ids = {each.workflow_id for each in finished}
+            with self._database.read() as connection:
+                needed = _going_on(connection, ids)
+            if ids - needed:
+                self._client.delete_workflows(sorted(ids - needed))
+            if len(ids) < _PRUNED_AT_ONCE:
+                return
+            kept += len(needed)
+            yield
+
     def _withdraw(self, subject: str, job_ids: list[str]) -> None:
         """A workflow that stays queued is harmless: it finds its job ended."""
         if job_ids:
@@ -135,6 +167,14 @@ class Queue:
             "priority": priority,
         }
         self._client.enqueue_in_transaction(connection, options, id, queue)
+
+
+def _going_on(connection: sa.Connection, ids: set[str]) -> set[str]:
+    """Those of these jobs and batches that have not ended."""
+    job = tables.jobs.c
+    unended = job.status.in_(UNENDED)
+    queries = (sa.select(id).where(id.in_(ids), unended) for id in (job.id, job.batch_id))
+    return set(connection.scalars(sa.union(*queries)))
 
 
 def dangling(

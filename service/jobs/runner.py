@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from service import logs
 from service.jobs.backend import Backend
-from service.jobs.children import Caller, ChildDiedError, Children
+from service.jobs.children import Caller, ChildDiedError, ChildRaisedError, Children
 from service.jobs.solving import solve
-from service.store import batches, blobs, certificates, jobs, outcomes
+from service.store import batches, blobs, certificates, jobs, outcomes, room
 from service.store.database import UNAVAILABLE
 from service.store.log import WrongKeyError
 from service.store.payloads import Solved
@@ -52,9 +52,13 @@ def persist(
         try:
             return action()
         except errors as error:
-            logger.warning("trying again in a second: %s", getattr(error, "orig", None) or error)
-            if stopping.wait(1):
-                raise Interrupted from None
+            _pause(error, stopping)
+
+
+def _pause(error: Exception, stopping: threading.Event) -> None:
+    logger.warning("trying again in a second: %s", room.reason(error))
+    if stopping.wait(1):
+        raise Interrupted from None
 
 
 class Run(Caller):
@@ -120,10 +124,20 @@ class Run(Caller):
         document = self._read(blobs.get, job.problem_blob)
         for _ in range(MAX_CRASHES - 1):
             try:
-                return self._children.call(solve, document, caller=self)
+                return self._solve(document)
             except ChildDiedError as error:
                 logger.warning("the solver %s; trying again", error, extra={"job_id": job.id})
-        return self._children.call(solve, document, caller=self)
+        return self._solve(document)
+
+    def _solve(self, document: bytes) -> Solved:
+        while True:
+            try:
+                return self._children.call(solve, document, caller=self)
+            except ChildRaisedError as error:
+                if not room.shortage(error):
+                    raise
+                _pause(error, self._stopping)
+                self.tick()
 
     def _read(self, query: Callable[..., bytes], *arguments: Any) -> bytes:
         def read() -> bytes:

@@ -14,9 +14,10 @@ from service.jobs.backend import Backend, opened
 from service.jobs.children import Children
 from service.jobs.compiling import compiling_the_rest
 from service.jobs.heartbeat import Heartbeat
+from service.jobs.pruning import pruning
 from service.jobs.runner import Interrupted, Run, persist
 from service.settings import Settings
-from service.store import jobs, workers
+from service.store import connections, jobs, workers
 from service.store.database import UNAVAILABLE
 from wmdp_engine.trusted.errors import ProblemError
 
@@ -123,7 +124,8 @@ def working(backend: Backend) -> Iterator[None]:
         about = {"worker": heartbeat.worker_id, "database": backend.database.name}
         logger.info("taking jobs", extra=about)
         try:
-            yield
+            with pruning(backend.queue):
+                yield
         finally:
             logger.info("draining")
             heartbeat.stop_recovering()
@@ -145,7 +147,7 @@ def _launch(backend: Backend, worker_id: str) -> None:
             "application_version": names.VERSION,
             "executor_id": worker_id,
             "system_database_url": backend.queue.url,
-            "sys_db_pool_size": 8,
+            "sys_db_pool_size": connections.DBOS_POOL,
             "serializer": DBOSPortableJSONSerializer(),
             "run_migrations": False,
             "log_level": "WARNING",

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from service.settings import Settings
+from service.store import connections
 from wmdp_engine.trusted.errors import ProblemError
 
 # What a restart, an outage or an overload of the database raises. Trying again later is right.
@@ -26,6 +28,8 @@ UNAVAILABLE = (
 
 # A server may go this long without looking again at the API keys or at a revocation.
 FRESH_SECONDS = 0.25
+
+_STALL_TIMEOUT = "idle_in_transaction_session_timeout"
 
 
 class NotFoundError(LookupError):
@@ -130,16 +134,24 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    connection = {
-        "connect_timeout": 10,
-        "keepalives_idle": 30,
-        # A machine that vanishes inside a transaction must not hold the log's head for ever.
-        "options": "-c idle_in_transaction_session_timeout=60s",
-    }
-    unset = {name: value for name, value in connection.items() if name not in url.query}
+    defaults = {"connect_timeout": 10, "keepalives_idle": 30}
     try:
-        return sa.create_engine(
-            url, pool_size=10, max_overflow=10, pool_pre_ping=True, connect_args=unset
+        engine = sa.create_engine(
+            url,
+            pool_size=connections.KEPT,
+            max_overflow=connections.OVERFLOW,
+            pool_pre_ping=True,
+            connect_args={name: value for name, value in defaults.items() if name not in url.query},
         )
     except ImportError:
         raise ProblemError("PostgreSQL needs its driver; install 'wmdp[postgres]'") from None
+
+    # A machine that vanishes inside a transaction must not hold the log's head for ever.
+    # This is a statement, since PgBouncer refuses the start-up parameter `options`.
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        if _STALL_TIMEOUT not in str(url.query.get("options")):
+            connection.execute(f"SET {_STALL_TIMEOUT} = '60s'")
+            connection.commit()
+
+    return engine

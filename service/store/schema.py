@@ -12,19 +12,27 @@ from alembic.util import CommandError
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from service.settings import Settings
-from service.store import log_tables, tables
+from service.store import log_tables, room, tables
 from service.store.database import Database
 from wmdp_engine.trusted.errors import ProblemError
 
 METADATA = [tables.metadata, log_tables.metadata]
 
 _MIGRATION_LOCK = int.from_bytes(b"wmdp")
+# The first with RETURNING, by which a job is claimed and ended.
+_OLDEST_SQLITE = (3, 35)
 
 
 @contextmanager
 def opened(settings: Settings, must_exist: bool = False) -> Iterator[Database]:
-    """The database, migrated."""
+    """The database, migrated. Its failures, in the body too, become errors for a terminal."""
     with closing(Database(settings)) as database:
+        if database.is_sqlite and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ProblemError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and the service needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later; install wmdp in a Python that "
+                "brings its own, such as uv's or conda's, or set WMDP_DATABASE_URL to PostgreSQL"
+            )
         try:
             if must_exist and not _exists(database):
                 raise ProblemError(
@@ -32,12 +40,16 @@ def opened(settings: Settings, must_exist: bool = False) -> Iterator[Database]:
                     "check --data-dir or WMDP_DATABASE_URL"
                 )
             migrate(database)
+            yield database
         except sa.exc.DBAPIError as error:
+            remedy = (
+                "make room, and try again"
+                if room.shortage(error)
+                else "check WMDP_DATABASE_URL or the data folder"
+            )
             raise ProblemError(
-                f"cannot use the database {database.name}: {error.orig}; "
-                "check WMDP_DATABASE_URL or the data folder"
+                f"cannot use the database {database.name}: {room.reason(error)}; {remedy}"
             ) from None
-        yield database
 
 
 def migrate(database: Database) -> None:
@@ -46,10 +58,14 @@ def migrate(database: Database) -> None:
     with database.write() as connection:
         if not database.is_sqlite:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        try:
-            command.upgrade(alembic_config(connection), "head")
-        except CommandError as error:
-            raise ProblemError(f"the database is from a newer wmdp ({error}); upgrade") from None
+        upgrade(connection)
+
+
+def upgrade(connection: sa.Connection) -> None:
+    try:
+        command.upgrade(alembic_config(connection), "head")
+    except CommandError as error:
+        raise ProblemError(f"the database is from a newer wmdp ({error}); upgrade") from None
 
 
 def alembic_config(connection: sa.Connection) -> Config:

@@ -1,3 +1,4 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.settings import Settings, load_settings
-from service.store import log, schema
+from service.store import backups, log, schema
 from wmdp_engine.trusted.errors import ProblemError
 
 
@@ -40,3 +41,13 @@ def test_a_bad_setting_is_named(monkeypatch):
     monkeypatch.setenv("WMDP_JOB_SECONDS", "an hour")
     with pytest.raises(ProblemError, match="WMDP_JOB_SECONDS"):
         load_settings()
+
+
+def test_an_old_sqlite_is_refused_only_as_the_services_database(site, database_kind, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    if database_kind == "sqlite":
+        with pytest.raises(ProblemError, match=r"needs 3\.35 or later; install"), site.database():
+            pass
+    else:
+        with site.database():
+            assert backups.write(site.settings, site.folder / "backup") == 0
