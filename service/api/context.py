@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
-import anyio
 import sqlalchemy as sa
 from fastapi import Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from service.api.access import Access
+from service.api.calls import Calls
 from service.api.decision_tables import DecisionTables
 from service.api.metrics import Metrics
 from service.jobs.backend import Backend
@@ -34,8 +34,7 @@ class Context:
         self.decision_tables = DecisionTables(self.database)
         self.children = Children(self.settings.job_seconds, self.settings.job_memory_mb, niceness=1)
         self.ready, self.stopping = False, False
-        # Apart, so that long calls never keep quick ones waiting.
-        self._quick_calls, self._long_calls = anyio.CapacityLimiter(4), anyio.CapacityLimiter(2)
+        self._calls = Calls()
 
     async def read(
         self,
@@ -56,10 +55,12 @@ class Context:
         quick: bool = False,
         caller: Caller | None = None,
     ) -> Returned:
-        """Call a module-level function in a warm child, under a job's limits of time and memory."""
+        """Call a module-level function in a warm child, under a job's limits of time and memory.
+
+        It must store nothing: it is ended if the client leaves, and may be begun twice.
+        """
         call = partial(self.children.call, function, *arguments, caller=caller)
-        limiter = self._quick_calls if quick else self._long_calls
-        return await anyio.to_thread.run_sync(call, limiter=limiter)
+        return await self._calls.run(call, quick)
 
     async def wait_for_end(
         self, has_ended: Callable[[sa.Connection, str], bool], id: str, seconds: float

@@ -10,7 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
-from service.api import bodies, errors
+from service.api import bodies, calls, errors
 from service.api.context import context_of
 from service.scopes import Scope as KeyScope
 from service.web import visit
@@ -36,6 +36,7 @@ class Gate:
         id = request.headers.get("x-request-id", "")
         id = id if _CLIENTS_ID.fullmatch(id) else secrets.token_hex(8)
         token = logs.request_id.set(id)
+        calls.client.set(receive)
 
         async def reply(message: Message) -> None:
             nonlocal status

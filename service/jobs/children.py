@@ -24,6 +24,8 @@ from service.settings import MB
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 Returned = TypeVar("Returned")
+# Told at each tick how many CPU seconds the call has taken. To stop the child, it raises.
+Watch = Callable[[float], None]
 
 _TICK_SECONDS = 0.1
 # A child that has kept this much after a call is replaced, which gives the memory back.
@@ -85,12 +87,16 @@ class Children:
         self._lock = threading.Lock()
 
     def call(
-        self, function: Callable[..., Returned], *arguments: Any, caller: Caller | None = None
+        self,
+        function: Callable[..., Returned],
+        *arguments: Any,
+        caller: Caller | None = None,
+        watch: Watch = lambda _: None,
     ) -> Returned:
         """The function must be importable, and its arguments and result picklable."""
         child = self._take()
         try:
-            kind, value = self._converse(child, (function, arguments), caller or Caller())
+            kind, value = self._converse(child, (function, arguments), caller or Caller(), watch)
         except (EOFError, OSError):
             raise ChildDiedError(child.kill()) from None
         except BaseException:
@@ -130,7 +136,10 @@ class Children:
         with self._lock:
             self._idle.append(child)
 
-    def _converse(self, child: "_Child", task: object, caller: Caller) -> tuple[str, Any]:
+    def _converse(
+        self, child: "_Child", task: object, caller: Caller, watch: Watch
+    ) -> tuple[str, Any]:
+        cpu_before = child.cpu_seconds()
         child.pipe.send(task)
         started = ticked = time.monotonic()
         stops, excused = 0, 0.0
@@ -157,6 +166,7 @@ class Children:
                 if child.memory() > self._memory_mb * MB:
                     raise self._out_of_memory()
                 caller.tick()
+                watch(child.cpu_seconds() - cpu_before)
 
     def _out_of_memory(self) -> TooLargeError:
         return TooLargeError(
@@ -177,6 +187,12 @@ class _Child:
     def memory(self) -> int:
         try:
             return int(self._handle.memory_info().rss)
+        except psutil.Error:
+            return 0
+
+    def cpu_seconds(self) -> float:
+        try:
+            return sum(self._handle.cpu_times()[:2])
         except psutil.Error:
             return 0
 

@@ -30,7 +30,7 @@ def act(labels, progress):
 
 
 def install():
-    """Replace `certify` in this process, and so in all that are forked from it."""
+    """Replace `certify` and `preflight` in this process, and so in all that are forked from it."""
     engine = importlib.import_module("wmdp_engine.certify")
     certify = engine.certify
 
@@ -39,3 +39,19 @@ def install():
         return certify(problem, sources, progress)
 
     engine.certify = scripted
+
+    checking = importlib.import_module("wmdp_engine.preflight")
+    preflight = checking.preflight
+
+    def held(problem):
+        if problem.labels.get("script") == "hold the check":
+            act(problem.labels | {"script": "hold"}, lambda *_: work(0.4))
+        return preflight(problem)
+
+    checking.preflight = held
+
+
+def work(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        pass
