@@ -4,7 +4,6 @@ python -m benchmarks.service [--database postgres] [MEASURE ...]
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from typing import NamedTuple
 import psutil
 from fastapi import FastAPI
 
-from service.jobs.intake import read_job
+from service.jobs.intake import check_problem
 from service.scopes import Scope
 from service.store import api_keys, certificates, jobs, tables
 from service.store.clock import timestamp
@@ -205,7 +204,7 @@ def listing(server: Server) -> None:
 
 def _copy_certificate(server: Server, model: Certificate, numbers: range) -> None:
     """Straight into the tables, since so many real jobs would take half an hour."""
-    request = read_job(json.dumps(MACHINE).encode())
+    request = check_problem(MACHINE)
     with server.site.database() as database:
         for start in numbers[::1000]:
             requests = {new_id(): request for _ in range(1000)}

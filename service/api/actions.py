@@ -17,7 +17,7 @@ from service.api.context import context_of
 from service.api.errors import declared
 from service.api.examples import STATES
 from service.api.specification import json_body
-from service.documents import read_as
+from service.documents import Body, read_as
 from service.settings import MB
 from wmdp.schemas import Decisions, SeriesDecisions
 from wmdp_engine.decisions import DecisionTable
@@ -75,10 +75,11 @@ async def get_series_actions(request: Request) -> Response:
     return await _answer(table, body, partial(SeriesDecisions, certificate_id=id))
 
 
-async def _answer(table: DecisionTable, body: bytes, reply: Callable[..., Decisions]) -> Response:
+async def _answer(table: DecisionTable, body: Body, reply: Callable[..., Decisions]) -> Response:
     def decide() -> Response:
         asked = read_as(States, body)
         decisions = table.decide(asked.states, clip=asked.out_of_range == "clip")
         return Response(reply(decisions=decisions).model_dump_json(), media_type="application/json")
 
-    return decide() if len(body) <= _INLINE_BYTES else await run_in_threadpool(decide)
+    is_small = len(body.sent) <= _INLINE_BYTES and not body.compressed
+    return decide() if is_small else await run_in_threadpool(decide)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -17,10 +16,9 @@ from service.api.errors import declared
 from service.api.examples import BATCHES
 from service.api.results import Row, results_csv, rows_of
 from service.api.specification import json_body
-from service.api.submission import IdempotencyKey, checked, ticket
+from service.api.submission import IdempotencyKey, checked, submitted
 from service.jobs.intake import CheckedBatch, read_batch
 from service.jobs.queue import dangling
-from service.settings import MB
 from service.store import batches, payloads
 from wmdp.schemas import MAX_BATCH_SIZE, Batch
 from wmdp_engine.trusted.documents.parts import Strict
@@ -78,11 +76,8 @@ async def submit_batch(
 
     All are accepted, or none. A refusal's `detail` has a line for each faulty one, up to 50.
     """
-    read = partial(read_batch, max_bytes=service.settings.max_request_mb * MB)
-    accepted = await service.read(_accepted, await checked(request, service, read))
-    id = await run_in_threadpool(
-        lambda: service.queue.submit_batch(accepted, by, ticket(key, by, "batch", accepted))
-    )
+    accepted = await service.read(_accepted, await checked(request, service, read_batch))
+    id = await submitted(service, accepted, by, key)
     response.headers["Location"] = f"/v1/batches/{id}"
     return await get_batch(id, service, wait)
 

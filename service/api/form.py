@@ -1,17 +1,20 @@
 """Routes for the form, and for the page of a job."""
 
+import tempfile
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 
 from service.api import bodies
 from service.api.access import Submitter
-from service.api.context import Service
+from service.api.context import Context, Service
 from service.api.pages import page
-from service.api.submission import IdempotencyKey, ticket
+from service.api.submission import IdempotencyKey, submitted
+from service.documents import SMALL_LIMIT, Body
 from service.jobs.children import Caller
 from service.settings import MB
 from service.store import blobs, jobs
@@ -57,17 +60,27 @@ def _example(name: str) -> Example:
     return examples()[name]
 
 
+async def _draft(request: Request, service: Context) -> Body:
+    """YAML is slow to read, so 2 KB of gzip could cost half a minute. No browser sends any."""
+    body = await bodies.read(request, min(SMALL_LIMIT, service.settings.max_request_mb * MB))
+    if body.compressed:
+        raise HTTPException(415, "Content-Encoding: the form takes no gzip; use POST /v1/jobs")
+    return body
+
+
 @router.post("/jobs")
 async def submit_draft(
     request: Request, service: Service, by: Submitter, key: IdempotencyKey = None
 ) -> Response:
-    body = await bodies.read(request, service.settings.max_request_mb * MB)
-    read = await service.in_child(
-        drafts.read_draft, body, quick=len(body) < MB, caller=_Tables(service.database)
-    )
+    body, tables = await _draft(request, service), _Tables(service.database)
+    # Made here, since a child that is ended cannot clean up.
+    with tempfile.TemporaryDirectory(prefix="wmdp-draft-") as folder:
+        read = await service.in_child(
+            drafts.read_draft, body, Path(folder), quick=len(body.sent) < MB, caller=tables
+        )
     if isinstance(read, list):
         return JSONResponse({"faults": list(map(asdict, read))}, 422)
-    id = await run_in_threadpool(service.queue.submit_job, read, by, ticket(key, by, "job", [read]))
+    id = await submitted(service, read, by, key)
     return JSONResponse({"id": id}, 201)
 
 
@@ -85,11 +98,11 @@ async def show_job(id: str, request: Request, service: Service) -> Response:
 @router.post("/jobs/{id}/draft")
 async def reopen_job(id: str, request: Request, service: Service, _: Submitter) -> dict[str, Any]:
     """The body is empty, or the draft that made the job, to whose lines the faults then point."""
-    own = await bodies.read(request, service.settings.max_request_mb * MB)
+    own = await _draft(request, service)
     job, problem = await service.read(jobs.get, id), await service.read(jobs.problem, id)
     # A fault of the service is in none of the fields.
     error = job.error.detail if job.error and job.error.status < 500 else None
-    quick = len(problem) + len(own) < MB
+    quick = len(problem) + len(own.sent) < MB
     draft, faults = await service.in_child(drafts.reopened, problem, own, error, quick=quick)
     return {"draft": draft, "faults": faults}
 

@@ -12,7 +12,7 @@ from service.api.errors import declared
 from service.api.examples import PROBLEMS
 from service.api.pages import is_navigation
 from service.api.specification import json_body, schema_of
-from service.api.submission import IdempotencyKey, checked, ticket
+from service.api.submission import IdempotencyKey, checked, submitted
 from service.jobs.intake import read_job
 from service.store import jobs
 from service.store.listing import JobQuery
@@ -38,10 +38,7 @@ async def submit_job(
     A fault that shows in the request alone is refused here. One that shows only in the data
     fails the job, and is in its `error`.
     """
-    accepted = await checked(request, service, read_job)
-    id = await run_in_threadpool(
-        lambda: service.queue.submit_job(accepted, by, ticket(key, by, "job", [accepted]))
-    )
+    id = await submitted(service, await checked(request, service, read_job), by, key)
     response.headers["Location"] = f"/v1/jobs/{id}"
     return await _awaited(id, service, wait)
 

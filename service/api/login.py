@@ -22,7 +22,7 @@ async def show_login(next: str = "/") -> Response:
 
 @router.post("/login")
 async def log_in(request: Request, service: Service) -> Response:
-    form = dict(parse_qsl((await bodies.read(request, 2**14)).decode(errors="replace")))
+    form = dict(parse_qsl((await bodies.read(request, 2**14)).unpacked().decode(errors="replace")))
     key, next = form.get("key", "").strip(), form.get("next", "/")
     try:
         await service.access.identify(key)

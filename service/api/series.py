@@ -61,8 +61,8 @@ async def activate_certificate(
 )
 async def revoke_certificate(id: str, request: Request, service: Service, by: Admin) -> Certificate:
     """Withdraw it for good. Its `actions` then answers 410. Needs the scope `admin`."""
-    reason = read_as(Withdrawal, await bodies.read(request)).reason
-    return await _change(service, series.revoke, id, reason, by)
+    withdrawal = await run_in_threadpool(read_as, Withdrawal, await bodies.read(request))
+    return await _change(service, series.revoke, id, withdrawal.reason, by)
 
 
 @router.get("/series/{name:path}", responses=declared(404))

@@ -10,18 +10,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from service.documents import read_json
+from service.documents import NESTED, Body, read_json
 from service.settings import MB
 from service.store.payloads import Request
 from wmdp.schemas import MAX_BATCH_FAULTS, MAX_BATCH_SIZE, variant_prefix
-from wmdp_engine.parsing import parse_problem
+from wmdp_engine.parsing import check_beginning, parse_problem
 from wmdp_engine.patches import merged
+from wmdp_engine.screening import count_values
+from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 # What its errors start with, and what gives its problem.
 Member = tuple[str, Callable[[], Any]]
 
 _VARIED = {"problem", "variants"}
+_MANY_VALUES = 50_000
 _FORMS = 'send {"problems": […]}, or {"problem": …, "variants": […]}'
 
 
@@ -38,8 +41,22 @@ def read_dataset(file: Path, max_bytes: int) -> dict[str, Any]:
         raise type(error)(f"{error.detail} ({hint})") from None
 
 
-def read_job(body: bytes) -> Request:
-    return _request(read_json(body))
+def read_job(body: Body) -> Request:
+    return check_problem(read_json(body.unpacked(_check_problem_beginning)))
+
+
+def _check_problem_beginning(beginning: Any) -> None:
+    check_beginning(Problem, _without_hint(beginning))
+
+
+def are_same_problems(first: Sequence[bytes], second: Sequence[bytes]) -> bool:
+    """Whether these stored documents differ in no more than the order of their objects' keys."""
+
+    def sorted_text(document: bytes) -> str:  # as text, since in Python true equals 1
+        return json.dumps(json.loads(document), sort_keys=True)
+
+    pairs = zip(first, second, strict=True)
+    return all(one == other or sorted_text(one) == sorted_text(other) for one, other in pairs)
 
 
 @dataclass
@@ -60,14 +77,52 @@ class CheckedBatch:
         return type(faults[0])("\n".join([*lines, "; ".join(ending)] if ending else lines))
 
 
-def read_batch(body: bytes, max_bytes: int) -> CheckedBatch:
-    """`max_bytes` limits what a problem and its variants come to, written out."""
-    document = read_json(body)
-    varied = isinstance(document, dict) and not document.keys().isdisjoint(_VARIED)
+def read_batch(body: Body) -> CheckedBatch:
+    """The body's limit also holds for what a problem and its variants come to, written out."""
     try:
-        return check_members(_variants(document, max_bytes) if varied else _problems(document))
+        document = read_json(body.unpacked(_check_batch_beginning))
+        if _is_varied(document):
+            return check_members(_variants(document, body.limit))
+        return check_members(_problems(document))
     except RecursionError:
-        raise ProblemError("body: it is nested too deeply; no request needs 10 levels") from None
+        raise ProblemError(NESTED) from None
+
+
+def _is_varied(document: Any) -> bool:
+    return isinstance(document, dict) and not document.keys().isdisjoint(_VARIED)
+
+
+def _check_batch_beginning(beginning: Any) -> None:
+    """Small faults wait for the whole body, so that one refusal can name them all."""
+    if _is_varied(beginning):
+        # Either may be still to come.
+        so_far = {"problem": {}, "variants": [{}]} | beginning
+        _require_room(so_far["variants"], "variants")
+        members = _varying(so_far)
+        if "variants" not in beginning:
+            members = [("problem: ", members[0][1])]
+        else:  # to check what they share in each of them would take as long as the whole batch
+            members[1:] = _varying(so_far | {"problem": {}})[1:]
+    else:
+        _require_room(isinstance(beginning, dict) and beginning.get("problems"), "problems")
+        members = _problems(beginning)
+    batch, faulty_values = CheckedBatch(), 0
+    for position, (prefix, problem) in enumerate(members):
+        document = None
+        try:
+            _check_problem_beginning(document := problem())
+        except ProblemError as error:
+            batch.faults[position] = ProblemError(prefix + error.detail)
+            faulty_values += count_values(document, _MANY_VALUES)
+        if faulty_values >= _MANY_VALUES:
+            raise ProblemError(f"{batch.refusal().detail}\nthe rest of the body was not read")
+
+
+def _require_room(members: Any, field: str) -> None:
+    if isinstance(members, list) and len(members) > MAX_BATCH_SIZE:
+        raise TooLargeError(
+            f"{field}: a batch takes {MAX_BATCH_SIZE:,}, and this one has more; split it"
+        )
 
 
 def check_members(members: Sequence[Member]) -> CheckedBatch:
@@ -77,7 +132,7 @@ def check_members(members: Sequence[Member]) -> CheckedBatch:
             batch.unread = len(members) - position
             break
         try:
-            batch.requests[position] = replace(_request(problem()), prefix=prefix)
+            batch.requests[position] = replace(check_problem(problem()), prefix=prefix)
         except ProblemError as error:
             batch.faults[position] = type(error)(prefix + error.detail)
     return batch
@@ -89,9 +144,7 @@ def _problems(document: Any) -> list[Member]:
 
 
 def _variants(document: dict[str, Any], max_bytes: int) -> list[Member]:
-    variants, problem = _members(document, "variants", _VARIED), document.get("problem")
-    if not isinstance(problem, dict):
-        raise ProblemError(f"problem: give the object that the variants change; {_FORMS}")
+    members, variants, problem = _varying(document), document["variants"], document["problem"]
     size = _size(problem) * len(variants) + _size(variants)
     if size > max_bytes:
         raise TooLargeError(
@@ -99,6 +152,13 @@ def _variants(document: dict[str, Any], max_bytes: int) -> list[Member]:
             f"and a batch takes {max_bytes / MB:g} MB; upload its tables with "
             "POST /v1/datasets, or split the batch"
         )
+    return members
+
+
+def _varying(document: dict[str, Any]) -> list[Member]:
+    variants, problem = _members(document, "variants", _VARIED), document.get("problem")
+    if not isinstance(problem, dict):
+        raise ProblemError(f"problem: give the object that the variants change; {_FORMS}")
     return [
         (variant_prefix(position, patch), partial(_varied, problem, patch))
         for position, patch in enumerate(variants)
@@ -129,13 +189,17 @@ def _size(document: Any) -> int:
     return len(json.dumps(document, separators=(",", ":")))
 
 
-def _request(document: Any) -> Request:
+def _without_hint(document: Any) -> Any:
+    if isinstance(document, dict):
+        document.pop("$schema", None)  # a problem file's hint for editors
+    return document
+
+
+def check_problem(document: Any) -> Request:
     from wmdp_engine.formats.selection import inline_digest
     from wmdp_engine.preflight import preflight
 
-    if isinstance(document, dict):
-        document.pop("$schema", None)  # a problem file's hint for editors
-    problem = parse_problem(document)
+    problem = parse_problem(_without_hint(document))
     tables = {".".join(path): data for path, data in problem.data().items()}
     for place, data in tables.items():
         if data.file is not None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Mapping
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,16 +9,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from service.documents import read_as
+from service.documents import Body, read_as
 from service.jobs.children import ask
-from service.jobs.intake import read_job
+from service.jobs.intake import check_problem
 from service.store.payloads import Request
 from service.web.attachments import Attachment, Place, assigned, part_at, with_part
 from service.web.faults import Fault, located
 from wmdp_engine.formats.payloads import TABLE_PLACES
 from wmdp_engine.formats.problem_file import load_template
 from wmdp_engine.formats.templates import LET, filled, outline
-from wmdp_engine.parsing import parse_problem
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 # YAML may open with a brace too, but then a bare name or a comment follows.
@@ -34,23 +32,22 @@ class Draft(BaseModel):
     tables: Annotated[list[Attachment], Field(max_length=20)] = []
 
 
-def read_draft(body: bytes) -> Request | list[Fault]:
-    """The parent must answer `ask("part", data set, number)`."""
+def read_draft(body: Body, folder: Path) -> Request | list[Fault]:
+    """The parent must answer `ask("part", data set, number)`, and remove the folder."""
     draft = read_as(Draft, body)
     if not draft.problem.strip():
         return [Fault("problem", "Paste a problem here, or pick an example.")]
     try:
-        with tempfile.TemporaryDirectory(prefix="wmdp-draft-") as folder:
-            return _request(draft, Path(folder))
+        return _request(draft, folder)
     except ProblemError as error:
         return located(error.detail, draft.problem, draft.tables)
     except RecursionError:
         raise TooLargeError("the problem is nested too deeply; none needs 10 levels") from None
 
 
-def reopened(problem: bytes, own: bytes, error: str | None) -> tuple[Draft, list[Fault]]:
+def reopened(problem: bytes, own: Body, error: str | None) -> tuple[Draft, list[Fault]]:
     """A job's problem as a draft, and its error in that draft. `own` is the one sent, if known."""
-    draft = read_as(Draft, own) if own else _draft_of(json.loads(problem))
+    draft = read_as(Draft, own) if own.sent else _draft_of(json.loads(problem))
     return draft, located(error, draft.problem, draft.tables) if error else []
 
 
@@ -64,8 +61,7 @@ def _request(draft: Draft, folder: Path) -> Request | list[Fault]:
     if LET in template and (data := tables.get(("model", "data"))):
         with (folder / data.dataset).open("wb") as file:
             file.writelines(takewhile(bool, (ask("part", data.dataset, n) for n in count())))
-    problem = parse_problem(_naming(filled(template, folder), "dataset", tables))
-    return read_job(problem.model_dump_json(exclude_unset=True).encode())
+    return check_problem(_naming(filled(template, folder), "dataset", tables))
 
 
 def _template(text: str, folder: Path) -> dict[str, Any]:

@@ -54,6 +54,9 @@ def assert_serves_what_was_stored(server):
     assert {FACTS["in_force"], FACTS["revoked"]} <= {each["id"] for each in found}
     repeated = FACTS["repeated"]
     assert server.post("/v1/jobs", **repeated["request"]).json()["id"] == repeated["job"]
+    reordered = json.dumps(repeated["request"]["json"], sort_keys=True)
+    retry = server.post("/v1/jobs", content=reordered, headers=repeated["request"]["headers"])
+    assert retry.json()["id"] == repeated["job"]
 
 
 def assert_api_keys_keep_their_rights(server):

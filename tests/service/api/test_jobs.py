@@ -172,6 +172,38 @@ def test_an_idempotency_key_makes_one_thing_however_many_race(server, path, wrap
     assert len(list(server.pages("/v1/jobs", series=series))) == 1
 
 
+@pytest.mark.parametrize(
+    ("path", "wrap"),
+    [
+        ("/v1/jobs", dict),
+        ("/v1/batches", lambda one: {"problems": [MACHINE, one]}),
+        ("/v1/batches", lambda one: {"problem": one, "variants": [{}, {"labels": {"c": "3"}}]}),
+    ],
+)
+def test_a_retry_may_order_its_keys_otherwise_but_not_its_lists(server, path, wrap):
+    headers = {"Idempotency-Key": secrets.token_hex()}
+
+    def problem(demand):
+        data = {"columns": {"unused": [0, 0, 0], "demand": demand}}
+        return wrap(with_data(data) | {"labels": {"b": "2", "a": "1"}})
+
+    first = server.post(path, json=problem([1, 2, 3]), headers=headers).json()["id"]
+    packed = gzip.compress(json.dumps(problem([1, 2, 3]), sort_keys=True, indent=2).encode())
+    again = server.post(path, content=packed, headers=headers | {"content-encoding": "gzip"})
+    assert (again.status_code, again.json()["id"]) == (201, first)
+    for other in [3, 2, 1], [True, 2, 3]:
+        refused = server.post(path, json=problem(other), headers=headers)
+        assert "Idempotency-Key" in refusal(refused, 422)
+
+
+def test_a_key_stands_for_one_order_and_number_of_problems(server):
+    headers, other = {"Idempotency-Key": secrets.token_hex()}, MACHINE | {"looks": 2}
+    server.post("/v1/batches", json={"problems": [MACHINE, other]}, headers=headers)
+    for problems in [other, MACHINE], [MACHINE], [MACHINE, other, other]:
+        refusal(server.post("/v1/batches", json={"problems": problems}, headers=headers), 422)
+    refusal(server.post("/v1/jobs", json=MACHINE, headers=headers), 422)
+
+
 def test_a_refused_request_does_not_use_up_its_idempotency_key(server):
     headers = {"Idempotency-Key": secrets.token_hex()}
     refusal(server.post("/v1/jobs", json=with_data({"dataset": "absent"}), headers=headers), 422)
