@@ -143,7 +143,7 @@ def _finite_table(
     ends, chance = [Need(LOWER), Need(UPPER)], Need("probability", optional=True)
     # The usual table is read once. Any other is read again, with what it must hold as needs.
     found = select(data, [*needs, chance], sources, place, also=ends)
-    ranged = len(found.seen) == len(ends) and _may_be_ends(found, place)
+    ranged = bool(found.seen) and _may_be_ends(found, place)
     if ranged or chance.name not in found.columns:
         wanted = [chance, *ends] if ranged else [Need(chance.name)]
         found = select(data, needs + wanted, sources, place)
@@ -156,7 +156,15 @@ def _finite_table(
 
 def _may_be_ends(found: Selection, place: str) -> bool:
     """Beside `probability`, columns of these names may be about something else."""
-    given, low, high = found.columns.get("probability"), found.seen[LOWER], found.seen[UPPER]
+    given = found.columns.get("probability")
+    if len(found.seen) == 1:
+        (alone,), (absent,) = found.seen, {LOWER, UPPER} - found.seen.keys()
+        found.warnings.append(
+            f"{place}: the column '{alone}' is ignored, as there is no column '{absent}'"
+        )
+        return False
+    # Ends that were swapped count too, so that they are refused.
+    low, high = np.minimum(*found.seen.values()), np.maximum(*found.seen.values())
     if given is None or ((low <= given) & (given <= high) & (high <= 1)).any():
         return True
     found.warnings.append(

@@ -192,8 +192,39 @@ def test_ends_that_nearly_sum_to_one_stand_for_their_proportions(third):
     low, high = (third, 0.5) if 3 * third > 1 else (0.1, third)
     rows = [(0, 0, y, low, high, 1) for y in range(3)]
     problem = problem_of(rows, {"type": "total"}, terminal=[1, 2]) | {"start": [{"state": 0}]}
+    found = verified(problem).certificate
+    assert found.value.lower <= 1.5 <= found.value.upper < found.value.lower + 1e-6
+    assert f"state 0, action 0 sum to {3 * third:.5f}" in found.warnings[0]
+
+
+def test_lower_ends_that_sum_to_one_rule_out_the_other_transitions():
+    rows = [(0, 0, 0, 0.7, 1, 1), (0, 0, 1, 0.3, 1, 1), (0, 0, 2, 0, 0.3, 1), (2, 0, 2, 1, 1, 1)]
+    problem = problem_of(rows, {"type": "total"}, terminal=[1]) | {"start": [{"state": 0}]}
     value = verified(problem).certificate.value
-    assert value.lower <= 1.5 <= value.upper < value.lower + 1e-6
+    assert value.lower <= 10 / 3 <= value.upper < value.lower + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("stay", "leave", "most"), [(1, 0.3, 0), (1 - 1e-16, 0.3, 1), (1 - 1e-20, 1e-20, 1)]
+)
+def test_the_least_room_for_a_transition_lets_it_happen_in_the_end(stay, leave, most):
+    rows = [(0, 0, 0, stay, 1, 0), (0, 0, 1, 0, leave, 0)]
+    found = verified(problem_of(rows, {"type": "probability", "reach": [1]})).decisions
+    assert (found.lower[0], found.upper[0]) == pytest.approx((0, most), abs=1e-9)
+
+
+def test_ends_may_cross_by_their_rounding():
+    rows = [(0, 0, 0, 1 - 0.7, 0.3, 1), (0, 0, 1, 0.6, 0.8, 1)]
+    found = verified(problem_of(rows, {"type": "total"}, terminal=[1])).decisions
+    assert found.lower[0] <= 1 / 0.7 <= found.upper[0] < found.lower[0] + 1e-6
+
+
+def test_ends_beside_a_probability_are_not_lost_to_a_slip():
+    rows, names = [(0, 0, y, 0.6, 0.4, 1, 0.5) for y in range(2)], (*NAMES, "probability")
+    assert "from 0.6 to 0.4" in refusal(problem_of(rows, names=names, terminal=[1]))
+    names = *NAMES[:3], "upper", "lowr", "cost", "probability"
+    (warning,) = verified(problem_of(rows, names=names, terminal=[1])).certificate.warnings
+    assert "'upper' is ignored, as there is no column 'lower'" in warning
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,13 @@ from wmdp_engine.trusted.models.finite.motion import largest_reached
 from wmdp_engine.trusted.parallel import compiled
 from wmdp_engine.trusted.rounding import Side, backup_error, sum_error, well_up
 
+# Lower ends are added up exactly in units of 10⁻¹², as decimals.
+UNITS = 1e12
+
 
 @dataclass(frozen=True)
 class IntervalBackups:
-    """Row r has the entries from `starts[r]` to `starts[r + 1]`, none with an upper end of 0."""
+    """Row r has the entries from `starts[r]` to `starts[r + 1]`, none that is known to be 0."""
 
     discount: float
     starts: Indices
@@ -93,7 +96,9 @@ def read_intervals(
     table: Samples, names: Names, discount: float, place: str
 ) -> tuple[Kernel, IntervalBackups]:
     """With a nominal law: the table's `probability`, or else one share of every interval."""
-    low, high = (table.columns[end] * table.counts for end in (LOWER, UPPER))
+    # Computed ends that should meet may cross by their rounding.
+    ends = table.columns[LOWER], table.columns[UPPER]
+    low, high = np.minimum(*ends) * table.counts, np.maximum(*ends) * table.counts
     listed = listed_in(table, names, f"{place}.table", low)
     going = ~np.repeat(names.terminal, len(names.actions))
     live = np.flatnonzero(going[listed.row])
@@ -101,6 +106,8 @@ def read_intervals(
     _require_ordered(listed, live, table, names, place)
     least, most = (np.bincount(row, end, going.size) for end in (low, high))
     _require_a_law(least, most, listed.available & going, names, place)
+    kept = _possible(row, np.minimum(*ends)[live], high, table.counts[live])
+    missed = np.where(listed.available & going, np.clip(1.0, least, most), 1.0)
     # Ends that miss 1 by a little stand for the law that they are proportional to.
     low, high = low / np.maximum(least, 1)[row], high / np.minimum(most, 1)[row]
     chance = np.zeros(listed.row.size)
@@ -111,10 +118,11 @@ def read_intervals(
         share = np.divide(1 - least, room, out=np.zeros(room.size), where=room > 1e-300)
         chance[live] = low + np.clip(share, 0.0, 1.0)[row] * (high - low)
     kernel = kernel_of(replace(listed, chance=chance), "reward" in table.columns, names, place)
+    kernel = replace(kernel, sums=np.where(missed == 1, kernel.sums, missed))
 
     # The margin holds the decimals that were written, and a law whose sum is exactly 1.
     margin = sum_error(np.bincount(row, minlength=going.size))[row]
-    kept, loops = high > 0, np.flatnonzero(~going)
+    loops = np.flatnonzero(~going)
     costs = listed.cost[live] * (-1 if kernel.maximise else 1)
     row, target, low, high, costs = (
         np.append(each[kept], np.broadcast_to(at_an_end, loops.size))
@@ -132,12 +140,24 @@ def read_intervals(
     return kernel, IntervalBackups(discount, starts, *entries)
 
 
+def _possible(row: Indices, low: Vector, high: Vector, counts: Indices) -> Mask:
+    """Lower ends that sum to 1 leave nothing for a transition whose own is 0.
+
+    One with a tiny upper end stays, since 1 less so little may have been rounded to 1.
+    """
+    units = np.round(low * UNITS)
+    units -= units / UNITS > low
+    full = np.bincount(row, units * counts)[row] >= UNITS
+    return np.asarray((high > 0) & ~(full & (low == 0) & (high > 1 / UNITS)))
+
+
 def _require_ordered(
     listed: Entries, live: Indices, table: Samples, names: Names, place: str
 ) -> None:
     low, high = table.columns[LOWER][live], table.columns[UPPER][live]
     middle = table.columns.get("probability", table.columns[LOWER])[live]
-    ordered = (low >= 0) & (low <= middle) & (middle <= high) & (high <= 1 + RESCALE_WITHIN)
+    ordered = (low >= 0) & (low <= well_up(middle)) & (middle <= well_up(high))
+    ordered &= high <= 1 + RESCALE_WITHIN
     if not ordered.all():
         at = int(ordered.argmin())
         given = "probability" in table.columns
@@ -146,6 +166,8 @@ def _require_ordered(
             f"{names.states[listed.target[live[at]]]!r} with a probability "
             f"{f'of {middle[at]:.10g}, ' * given}from {low[at]:.10g} to {high[at]:.10g}; make "
             f"0 ≤ `{LOWER}` ≤ {'`probability` ≤ ' * given}`{UPPER}` ≤ 1"
+            + ", or rename those two columns if they hold something else"
+            * given
         )
 
 
