@@ -21,9 +21,12 @@ if TYPE_CHECKING:
         from_d4rl,
         from_drn,
         from_gymnasium,
+        from_intervalmdp,
         from_mdptoolbox,
+        from_minari,
         from_prism,
         from_quantecon,
+        from_storm,
     )
     from wmdp_engine.formats.problem_file import load_problem
     from wmdp_engine.formats.sources import LocalSources
@@ -59,9 +62,12 @@ __all__ = [
     "from_d4rl",
     "from_drn",
     "from_gymnasium",
+    "from_intervalmdp",
     "from_mdptoolbox",
+    "from_minari",
     "from_prism",
     "from_quantecon",
+    "from_storm",
     "gather_pairs",
     "gather_trajectory",
     "load_problem",
@@ -78,8 +84,8 @@ _NAMES_BY_MODULE = {
     "wmdp.schemas": "Batch Dataset Job",
     "wmdp_engine": "Policy ProblemError Result certify gather_pairs gather_trajectory solve",
     "wmdp_engine.formats.importers": (
-        "Imported Objective from_craam from_d4rl from_drn from_gymnasium from_mdptoolbox "
-        "from_prism from_quantecon"
+        "Imported Objective from_craam from_d4rl from_drn from_gymnasium from_intervalmdp "
+        "from_mdptoolbox from_minari from_prism from_quantecon from_storm"
     ),
     "wmdp_engine.formats.problem_file": "load_problem",
     "wmdp_engine.formats.sources": "LocalSources",

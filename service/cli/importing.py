@@ -13,17 +13,33 @@ from wmdp_engine.trusted.errors import ProblemError
 if TYPE_CHECKING:
     from wmdp_engine.formats.importers import Imported
 
-Format = Literal["quantecon", "mdptoolbox", "gymnasium", "craam", "drn", "prism", "d4rl"]
+Format = Literal[
+    "quantecon",
+    "mdptoolbox",
+    "gymnasium",
+    "craam",
+    "drn",
+    "storm",
+    "prism",
+    "intervalmdp",
+    "d4rl",
+    "minari",
+]
 
-CHECKERS = "For drn and prism"
+CHECKERS = "For drn, storm, prism and intervalmdp"
+OF_SEVERAL_FILES = "storm", "prism", "intervalmdp"
+WITH_OBJECTIVE = "drn", *OF_SEVERAL_FILES
+LOGS = "d4rl", "minari"
+ARRAYS = "quantecon", "mdptoolbox", *LOGS
 OPTION_FORMATS = {
-    "--minimize or --maximize": ("drn", "prism"),
-    "--reward": ("drn", "prism"),
-    "--until": ("drn", "prism"),
-    "--reach": ("drn", "prism"),
-    "--avoid": ("drn", "prism"),
-    "--array": ("quantecon", "mdptoolbox", "d4rl"),
-    "--lipschitz": ("d4rl",),
+    "--minimize or --maximize": WITH_OBJECTIVE,
+    "--reward": WITH_OBJECTIVE,
+    "--until": WITH_OBJECTIVE,
+    "--reach": WITH_OBJECTIVE,
+    "--avoid": WITH_OBJECTIVE,
+    "--array": ARRAYS,
+    "--ignore": (*ARRAYS, "craam"),
+    "--lipschitz": LOGS,
 }
 
 
@@ -31,7 +47,9 @@ def import_model(
     format: Annotated[Format, typer.Argument(help="The tool that wrote the source.")],
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="A file, PRISM's files, or a Gymnasium id."),
+        typer.Argument(
+            metavar="SOURCE...", help="A model's files, Minari's folder, or a Gymnasium id."
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The problem. Its table goes beside it.")
@@ -49,7 +67,10 @@ def import_model(
         typer.Option("--minimize/--maximize", show_default=False, rich_help_panel=CHECKERS),
     ] = None,
     reward: Annotated[
-        str | None, typer.Option(help="The reward structure.", rich_help_panel=CHECKERS)
+        str | None,
+        typer.Option(
+            help="The reward structure's name, or PRISM's number for it.", rich_help_panel=CHECKERS
+        ),
     ] = None,
     until: Annotated[
         str | None, typer.Option(help="The label at which rewards stop.", rich_help_panel=CHECKERS)
@@ -68,44 +89,51 @@ def import_model(
     ] = None,
     lipschitz: Annotated[
         tuple[float, float] | None,
-        typer.Option(metavar="COST KERNEL", help="For a d4rl log of continuous states."),
+        typer.Option(metavar="COST KERNEL", help="For a log of continuous states."),
     ] = None,
     force: Force = False,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An unread array or column that does not matter."),
+    ] = None,
 ) -> None:
     """Write another tool's model as a problem file and a CSV table."""
     from wmdp_engine.formats import importers
     from wmdp_engine.parsing import parse_problem
 
-    given = minimize, reward, until, reach, avoid, array or None, lipschitz
+    given = minimize, reward, until, reach, avoid, array or None, ignore or None, lipschitz
     for (option, formats), value in zip(OPTION_FORMATS.items(), given, strict=True):
         if value is not None and format not in formats:
-            raise ProblemError(f"{option} is for {' and '.join(formats)}; remove it")
-    if len(sources) > 1 and format != "prism":
+            raise ProblemError(f"{option} is for {', '.join(formats)}; remove it")
+    if len(sources) > 1 and format not in OF_SEVERAL_FILES:
         raise ProblemError(f"{format} is read from one source; put a path with spaces in quotes")
     table = output.parent / f"{output.stem}.table.csv"
     if not force:
         refuse_existing(output, table)
     source = sources[0]
     stored_as = {name: stored for name, _, stored in (pair.partition("=") for pair in array or [])}
-    objective = importers.Objective(bool(minimize), reward, until, reach, avoid)
+    objective = importers.Objective(minimize, reward, until, reach, avoid)
+    ignore = ignore or []
     imported: Imported
     match format:
         case "quantecon":
-            imported = importers.from_quantecon(source, stored_as)
+            imported = importers.from_quantecon(source, stored_as, ignore)
         case "mdptoolbox":
-            imported = importers.from_mdptoolbox(source, stored_as=stored_as)
+            imported = importers.from_mdptoolbox(source, stored_as=stored_as, ignore=ignore)
         case "gymnasium":
             imported = importers.from_gymnasium(_environment(source))
         case "craam":
-            imported = importers.from_craam(source)
-        case "d4rl":
-            imported = importers.from_d4rl(source, lipschitz, stored_as)
-        case _ if minimize is None:
-            raise ProblemError("the file holds no objective; pass --minimize or --maximize")
+            imported = importers.from_craam(source, ignore)
+        case "d4rl" | "minari":
+            imported = importers.from_d4rl(source, lipschitz, stored_as, ignore)
         case "drn":
             imported = importers.from_drn(source, objective)
         case "prism":
             imported = importers.from_prism(sources, objective)
+        case "storm":
+            imported = importers.from_storm(sources, objective)
+        case "intervalmdp":
+            imported = importers.from_intervalmdp(sources, objective)
     problem = imported.problem(discount, criterion, table.name, steps)
     parse_problem(problem)
     write_file(table, imported.csv())

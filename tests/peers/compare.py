@@ -140,6 +140,55 @@ def test_storm(client, imported, tmp_path, program, formula, arguments):
     assert_close(values(client, problem, model.nr_states), theirs)
 
 
+@pytest.mark.parametrize(
+    ("formula", "arguments"),
+    [
+        ('Pmax=? [F "goal"]', "--maximize --reach goal"),
+        ('Pmin=? [F "goal"]', "--minimize --reach goal"),
+        ('Pmax=? [F<=6 "goal"]', "--maximize --reach goal --steps 6"),
+        ('Rmin=? [F "over"]', "--minimize --until over"),
+        ('Rmax=? [F "over"]', "--maximize --until over"),
+    ],
+)
+def test_storm_s_intervals(client, imported, tmp_path, formula, arguments):
+    (tmp_path / "walk.nm").write_text("""mdp
+        module walk
+            x: [0..9] init 4;
+            [step] x>0 & x<9 -> [0.5,0.7]:(x'=x+1) + [0.2,0.4]:(x'=x-1) + [0.05,0.2]:true;
+            [leap] x>0 & x<8 -> [0.6,0.95]:(x'=x+2) + [0.05,0.4]:(x'=0);
+            [] x=0 | x=9 -> true;
+        endmodule
+        label "goal" = x=9;
+        label "over" = x=0 | x=9;
+        rewards true: 1; [leap] true: 2; endrewards""")
+    program = stormpy.parse_prism_program(str(tmp_path / "walk.nm"))
+    options = stormpy.BuilderOptions(build_full=True)
+    model = stormpy.build_model[stormpy.Interval](program, options=options)
+    stormpy.io.export_to_drn(model, tmp_path / "model.drn")
+    (query,) = stormpy.parse_properties(formula, program)
+    modes = stormpy.UncertaintyResolutionMode
+    theirs = [
+        stormpy.model_checking(model, query, uncertainty_resolution_mode=mode).get_value(0)
+        for mode in (modes.MINIMIZE, modes.MAXIMIZE)
+    ]
+    value = client.certify(imported("storm", tmp_path / "model.drn", *arguments.split())).value
+    print(f" {value}, Storm {theirs}")
+    assert [value.lower, value.upper] == pytest.approx(list(map(float, theirs)), rel=1e-4)
+
+
+def test_storm_s_explicit_files(client, imported):
+    folder = files("stormpy") / "examples/files"
+    tra, lab = folder / "tra/two_dice.tra", folder / "lab/two_dice.lab"
+    state, trans = (folder / f"rew/two_dice.flip.{kind}.rew" for kind in ("state", "trans"))
+    model = stormpy.build_model_from_explicit(
+        tra, lab, state_rewards=state, transition_rewards=trans
+    )
+    (query,) = stormpy.parse_properties('Rmin=? [F "done"]')
+    theirs = stormpy.model_checking(model, query).get_finite_value_vector()
+    problem = imported("storm", tra, lab, state, trans, "--minimize", "--until", "done")
+    assert_close(values(client, problem, model.nr_states), theirs)
+
+
 def test_an_hdf5_log_of_gymnasium_s_simulator(client, imported, tmp_path):
     lake, steps = gymnasium.make("FrozenLake-v1", max_episode_steps=20), []
     lake.action_space.seed(0)

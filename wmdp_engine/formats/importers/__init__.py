@@ -8,11 +8,12 @@
 from wmdp_engine.formats.importers.arrays import from_mdptoolbox, from_quantecon
 from wmdp_engine.formats.importers.checkers import Objective
 from wmdp_engine.formats.importers.craam import from_craam
-from wmdp_engine.formats.importers.d4rl import from_d4rl
+from wmdp_engine.formats.importers.d4rl import from_d4rl, from_minari
 from wmdp_engine.formats.importers.drn import from_drn
 from wmdp_engine.formats.importers.gymnasium import from_gymnasium
 from wmdp_engine.formats.importers.imported import Imported
-from wmdp_engine.formats.importers.prism import from_prism
+from wmdp_engine.formats.importers.intervalmdp import from_intervalmdp
+from wmdp_engine.formats.importers.prism import from_prism, from_storm
 
 __all__ = [
     "Imported",
@@ -21,7 +22,10 @@ __all__ = [
     "from_d4rl",
     "from_drn",
     "from_gymnasium",
+    "from_intervalmdp",
     "from_mdptoolbox",
+    "from_minari",
     "from_prism",
     "from_quantecon",
+    "from_storm",
 ]

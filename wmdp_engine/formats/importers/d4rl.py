@@ -1,44 +1,46 @@
-"""Logs in D4RL's layout: observations, actions, rewards, terminals, timeouts."""
+"""A log of steps, in D4RL's layout or Minari's, as a `transitions` model."""
 
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from wmdp_engine.formats.importers.archives import as_numbers, load_arrays
 from wmdp_engine.formats.importers.imported import MAX_START_STATES, Imported
+from wmdp_engine.formats.importers.logs import read_log
 from wmdp_engine.trusted.arrays import Columns, Mask, Vector
 from wmdp_engine.trusted.conventions import MAX_CONTINUOUS_STATES, MAX_VARIABLES
 from wmdp_engine.trusted.errors import ProblemError
 
-REQUIRED = "observations", "actions", "rewards"
-OPTIONAL = "terminals", "timeouts", "next_observations"
 MAX_ACTION_VALUES = 256
 
 
 def from_d4rl(
-    source: Mapping[str, Any] | str | PathLike[str],
+    source: Any,
     lipschitz: tuple[float, float] | None = None,
     stored_as: Mapping[str, str] | None = None,
+    ignore: Collection[str] = (),
 ) -> Imported:
-    """A dict of arrays, or an `.npz` or HDF5 file. `lipschitz` is (cost, kernel).
+    """A dict of arrays, an `.npz` or HDF5 file, or Minari's folder, data set or episodes.
+
+    `lipschitz` is (cost, kernel), and `ignore` names the other arrays that do not matter.
 
     A terminal step leads to an added `terminal` state. A timeout only cuts the
     log: without `next_observations` its successor is unknown, so its step is left out.
     """
-    if not isinstance(source, Mapping):
-        source = load_arrays(source, REQUIRED, OPTIONAL, stored_as)
-    log = _matrices(source)
+    log, unread = read_log(source, stored_as, ignore)
     seen, size = log["observations"], len(log["observations"])
-    ends, cut = (log.get(name, np.zeros((size, 1)))[:, 0] != 0 for name in OPTIONAL[:2])
+    ends, cut = (
+        log.get(name, np.zeros((size, 1)))[:, 0] != 0 for name in ("terminals", "timeouts")
+    )
     first = np.append(True, (ends | cut)[:-1])
-    notes = ["the ranges are those that the log shows: widen them to all that can happen"]
+    notes = ["the ranges are those that the log shows: widen them to all that can happen", *unread]
     known, following = np.ones(size, dtype=bool), log.get("next_observations")
     if following is None:
-        following, known = np.roll(seen, -1, axis=0), ~(cut | _at_time_limit(first, cut))
+        following, known = np.roll(seen, -1, axis=0), ~_cut_short(first, ends, cut)
         known[-1] &= ends[-1]
-        if "timeouts" not in log:
+        if "timeouts" not in log and "terminals" not in log:
+            notes.append("with no `terminals` or `timeouts`, the log is taken to be one run")
+        elif "timeouts" not in log:
             notes.append("with no `timeouts`, each episode is taken to run until a terminal step")
     if not known.any():
         raise ProblemError("no step of the log has a known successor; add `next_observations`")
@@ -76,8 +78,11 @@ def from_d4rl(
     return Imported(model, columns, start=start, notes=notes, start_weights=weights)
 
 
-def _at_time_limit(first: Mask, cut: Mask) -> Mask:
-    """The last steps of the longest episodes, if any of those timed out.
+from_minari = from_d4rl
+
+
+def _cut_short(first: Mask, ends: Mask, cut: Mask) -> Mask:
+    """The timeouts, and the last steps of the longest episodes if any of those timed out.
 
     Many logs mark such a step as a timeout only if it is not terminal. To keep the terminal ones
     alone would make ending look likelier than it is.
@@ -85,25 +90,9 @@ def _at_time_limit(first: Mask, cut: Mask) -> Mask:
     rows = np.arange(first.size)
     age = rows - np.maximum.accumulate(rows * first)
     last = age == age.max()
-    return np.asarray(last & cut[last].any())
-
-
-def _matrices(source: Mapping[str, Any]) -> dict[str, Vector]:
-    """Each array with a row for each step."""
-    if missing := [name for name in REQUIRED if name not in source]:
-        raise ProblemError(f"the log has no `{missing[0]}`; it needs {', '.join(REQUIRED)}")
-    log = {name: as_numbers(source[name], name) for name in REQUIRED + OPTIONAL if name in source}
-    steps = log["observations"].shape[:1]
-    for name, array in log.items():
-        if array.ndim == 0 or array.shape[:1] != steps or not array.size:
-            raise ProblemError(f"`{name}` has the shape {array.shape}; give a row for each step")
-        log[name] = array = array.reshape(len(array), -1)
-        width = {"actions": array.shape[1]}.get(name, 1)
-        if array.shape[1] != (log["observations"].shape[1] if "observations" in name else width):
-            raise ProblemError(f"`{name}` has {array.shape[1]} numbers in each step; check it")
-        if not (finite := np.isfinite(array).all(axis=1)).all():
-            raise ProblemError(f"`{name}` is not finite in step {finite.argmin()}; correct it")
-    return log
+    if cut[ends].all() and not last[ends].all():  # `timeouts` marks every episode's last step
+        cut = cut & ~ends
+    return np.asarray(cut | (last & cut[last].any()))
 
 
 def _names(stem: str, count: int) -> list[str]:

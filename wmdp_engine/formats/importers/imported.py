@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from wmdp_engine.formats.export import csv_text
+from wmdp_engine.formats.importers.intervals import ROW_SUM_TOLERANCE, possible_intervals
 from wmdp_engine.formats.text import quoted
 from wmdp_engine.trusted.arrays import Columns, Indices, Vector
 from wmdp_engine.trusted.errors import ProblemError
 
-ROW_SUM_TOLERANCE = 1e-4
 MAX_START_STATES = 10_000
 GOAL = "goal"
 """A column that is 1 in the rows of the states to reach."""
@@ -35,6 +35,13 @@ class Imported:
     """The label of the `terminal` states, where they are a goal that runs must meet."""
     event: dict[str, Any] | None = None
     """For a probability: its criterion's `reach`, `avoid` and `minimize`."""
+    steps: int | None = None
+    """The source's own horizon, if it has one."""
+
+    def __post_init__(self) -> None:
+        note = f"the source has over {MAX_START_STATES:,} initial states, so `start` is left out"
+        if len(self.start) > MAX_START_STATES and note not in self.notes:
+            self.notes.append(note)
 
     def problem(
         self,
@@ -76,6 +83,8 @@ class Imported:
             if self.event is None:
                 raise ProblemError("a probability needs a label to `reach` or to `avoid`")
             criterion = None
+        if steps is None and criterion in (None, "horizon"):
+            steps = self.steps
         if discount is None and criterion in (None, "discounted", "horizon"):
             discount = self.discount
         if steps is not None and criterion not in (None, "horizon"):
@@ -105,8 +114,11 @@ class Imported:
         states = self.columns["state"]
         starts = [each["state"] for each in self.start] or states
         if (infinite := np.intersect1d(starts, states[self.columns[FINITE] == 0])).size:
+            is_so = (
+                "can be infinite within the intervals" if "upper" in self.columns else "is infinite"
+            )
             raise ProblemError(
-                f"the greatest expected reward until {quoted(self.until)} is infinite: from state "
+                f"the greatest expected reward until {quoted(self.until)} {is_so}: from state "
                 f"{infinite[0]}, a policy can miss that label. Ask for the probability with "
                 "`reach`, or give a discount or a number of `steps`"
             )
@@ -141,15 +153,23 @@ def finite_model(
     payoff: Vector,
     terminal: Iterable[int] = (),
     minimize: bool = False,
+    upper: Vector | None = None,
 ) -> tuple[dict[str, Any], Columns]:
-    """A finite model from its transitions. A terminal state has none of its own."""
+    """A finite model from its transitions. A terminal state has none of its own.
+
+    With `upper`, `probability` holds the intervals' lower ends. Impossible moves are dropped.
+    """
     if not state.size:
         raise ProblemError("the model has no transitions; export it again")
     ends = np.unique(np.array(list(terminal), dtype=np.int64))
-    _check_sums(state, action, probability)
-    keep = probability != 0
+    pairs = _pairs(state, action)
+    if upper is None or np.array_equal(probability, upper):
+        _check_sums(state, action, np.bincount(pairs, probability)[pairs])
+        keep, chances = probability != 0, {"probability": probability}
+    else:
+        keep, chances = possible_intervals(state, action, next_state, pairs, probability, upper)
     ends = np.intersect1d(ends, next_state[keep])
-    if (bad := keep & ~((probability > 0) & np.isfinite(payoff))).any():
+    if (bad := keep & ~((probability >= 0) & np.isfinite(payoff))).any():
         row = bad.argmax()
         raise ProblemError(
             f"state {state[row]}, action {action[row]}: the probability {probability[row]} with "
@@ -157,8 +177,8 @@ def finite_model(
         )
     if (stuck := np.setdiff1d(next_state[keep], np.union1d(state[keep], ends))).size:
         raise ProblemError(f"state {stuck[0]} can be reached but has no action; give it one")
-    names = "state", "action", "next_state", "probability", "cost" if minimize else "reward"
-    given = state, action, next_state, probability, payoff
+    names = "state", "action", "next_state", *chances, "cost" if minimize else "reward"
+    given = state, action, next_state, *chances.values(), payoff
     columns = {name: cells[keep] for name, cells in zip(names, given, strict=True)}
     model: dict[str, Any] = {"type": "finite"}
     if action.dtype.kind == "U":
@@ -168,14 +188,18 @@ def finite_model(
     return model, columns
 
 
-def _check_sums(state: Indices, action: Vector, probability: Vector) -> None:
+def _pairs(state: Indices, action: Vector) -> Indices:
+    """A number for each row's state and action."""
     actions, action_codes = np.unique(action, return_inverse=True)
     state_codes = np.unique(state, return_inverse=True)[1]
-    pairs = np.unique(state_codes * actions.size + action_codes, return_inverse=True)[1]
-    sums = np.bincount(pairs, probability)[pairs]
+    return np.unique(state_codes * actions.size + action_codes, return_inverse=True)[1]
+
+
+def _check_sums(state: Indices, action: Vector, sums: Vector) -> None:
     if (off := ~(np.abs(sums - 1) <= ROW_SUM_TOLERANCE)).any():
         row = off.argmax()
         raise ProblemError(
             f"state {state[row]}, action {action[row]}: the probabilities sum to {sums[row]:g}, "
-            "not 1; check the order of the axes, and that the source is complete"
+            "not 1; check that the source is complete, that an array's axes are in order, and "
+            "that these are not the rates of a continuous-time model"
         )

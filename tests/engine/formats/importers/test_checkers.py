@@ -60,7 +60,28 @@ PEXP = (
     f'# Reward structure "steps"\n# State rewards\n3 1\n0 1\n\n{SREW}\n{TREW}'
 )
 BESIDE = {"m.lab": LAB, "m.srew": SREW, "m.trew": TREW}
+LABELS = "#DECLARATION\ninit done fell\n#END\n0 init\n1 done\n2 fell\n"
+STORM = {
+    "m.tra": "MDP\n" + TRA.split("\n", 1)[1].replace(" safe", "").replace(" risky", ""),
+    "m.lab": LABELS,
+    "m.chlab": "#DECLARATION\nsafe risky\n#END\n0 0 safe\n0 1 risky\n",
+    "m.time.state.rew": "0 1\n1 9\n",
+    "m.time.trans.rew": "0 0 1 3\n2 0 1 2\n",
+    "m.steps.rew": "0 1\n",
+}
+NUMBERED = {
+    "m.tra": TRA,
+    "m.lab": LAB,
+    "m1.srew": '# Reward structure "steps"\n# State rewards\n3 1\n0 1\n',
+    "m1.trew": '# Reward structure "steps"\n# Transition rewards\n3 4 0\n',
+    "m2.srew": SREW,
+    "m2.trew": TREW,
+}
 FORMS = {
+    "storm": STORM,
+    "prism numbered": NUMBERED,
+    "rewards in rows": {"m.tra": ROW_FORM} | BESIDE | {"m.trew": "3 4 2\n0 3:1\n0\n1\n2 2:1\n"},
+    "only the paid rows": {"m.tra": TRA} | BESIDE | {"m.trew": "3 4 2\n0 3:1 safe\n2 2:1\n"},
     "drn": {"m.drn": DRN},
     "drn from Windows": {"m.drn": "\ufeff" + DRN.replace("\n", "\r\n")},
     "prism": {"m.tra": TRA} | BESIDE,
@@ -159,7 +180,7 @@ def test_choices_that_share_a_label_stay_apart(tmp_path):
     [
         ({"m.drn": DRN.replace("MDP", "CTMC")}, "'CTMC'; only an MDP"),
         ({"m.drn": DRN.replace("@parameters\n", "@parameters\np q")}, "has parameters"),
-        ({"m.drn": DRN.replace("0 : 0.5", "0 : [0.4, 0.6]")}, "line 20: .* intervals"),
+        ({"m.drn": DRN.replace("0 : 0.5", "0 : 1-p")}, "line 20: .* parameters"),
         ({"m.drn": DRN[: DRN.index("state 2")]}, "declares 3 states but holds 2"),
         ({"m.drn": DRN.replace("0 : 0.5", "7 : 0.5")}, "state 7 is not among"),
         ({"m.drn": DRN.replace("0 : 0.5", "0 : 0.4")}, "action risky: .* sum to 0.9"),
