@@ -51,7 +51,7 @@ async def activate_certificate(
     strict: Annotated[bool, Query(description=_STRICT)] = False,
 ) -> SeriesChange:
     """Put it in force for its series, in place of the one before. Needs the scope `admin`."""
-    return await _change(service, series.activate, id, by, strict)
+    return await logged_change(service, series.activate, id, by, strict)
 
 
 @router.post(
@@ -62,7 +62,7 @@ async def activate_certificate(
 async def revoke_certificate(id: str, request: Request, service: Service, by: Admin) -> Certificate:
     """Withdraw it for good. Its `actions` then answers 410. Needs the scope `admin`."""
     withdrawal = await run_in_threadpool(read_as, Withdrawal, await bodies.read(request))
-    return await _change(service, series.revoke, id, withdrawal.reason, by)
+    return await logged_change(service, series.revoke, id, withdrawal.reason, by)
 
 
 @router.get("/series/{name:path}", responses=declared(404))
@@ -77,7 +77,7 @@ async def get_series(
     return await service.read(series.standing, name, timestamp(at) if at else None)
 
 
-async def _change(service: Context, change: Callable[..., Changed], *arguments: Any) -> Changed:
+async def logged_change(service: Context, change: Callable[..., Changed], *arguments: Any) -> Changed:
     try:
         changed = await run_in_threadpool(change, service.database, service.signer, *arguments)
     except series.ConflictError as conflict:

@@ -118,6 +118,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
 
     # A half-read cursor, which a traceback may keep alive, pins its connection to that moment
     # even through a rollback. The connection's next user would miss, say, a revocation.

@@ -26,12 +26,15 @@ def _assignment(label: str) -> str:
     return label
 
 
-class Query(BaseModel):
+class Paging(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     limit: Annotated[int, Field(ge=1, le=500)] = 50
     cursor: Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9A-Za-z:._-]{1,100}$")] | None = None
     """The `next_cursor` or `previous_cursor` of another page."""
+
+
+class Query(Paging):
     search: Annotated[str, Field(max_length=200)] | None = None
     """Part of a name, in any letter case. Or the id of a job, a certificate or a batch, or
     four or more of its first characters."""
@@ -125,7 +128,7 @@ def filtered(
     return rows, rank
 
 
-def fetch_page(connection: sa.Connection, rows: sa.Select[Any], rank: Rank, query: Query) -> Page:
+def fetch_page(connection: sa.Connection, rows: sa.Select[Any], rank: Rank, query: Paging) -> Page:
     """The rows must have a column called `rank`."""
     cursor, limit = query.cursor, query.limit
     if cursor and cursor.endswith(_BACK):
