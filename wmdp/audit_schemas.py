@@ -6,7 +6,9 @@ from wmdp_engine.trusted.documents.certificate import Answer, Certificate, Check
 
 MAX_ENTRIES = 1000
 
-EventType = Literal["outcome", "activation", "revocation", "key_added", "key_retired"]
+EventType = Literal[
+    "outcome", "activation", "revocation", "erasure", "deletion", "key_added", "key_retired"
+]
 
 
 class SigningKey(Answer):
@@ -71,6 +73,15 @@ class Filing(Answer):
     confidence: float
     series: str | None
     submitted_by: str | None
+
+
+class Digests(Answer):
+    """What stays of a bundle when its certificate's data are erased."""
+
+    envelope: str
+    """The signed certificate, exactly as `certificate.dsse.json` holds it."""
+    files: dict[str, str]
+    """The digest of each signed file. They repeat the envelope's."""
 
 
 class Verification(Answer):

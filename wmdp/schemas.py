@@ -9,6 +9,7 @@ from wmdp_engine.trusted.documents.certificate import (
     Answer,
     Certificate,
     Decision,
+    Erasure,
     Revocation,
     SampleSize,
     Scalar,
@@ -62,6 +63,26 @@ class Dataset(Answer):
     uploaded_by: str | None
 
 
+class DatasetPage(Answer):
+    items: list[Dataset]
+    next_cursor: str | None
+    previous_cursor: str | None
+
+
+class Kept(Answer):
+    """Something that an erasure did not remove. The wording may change."""
+
+    what: str
+    why: str
+
+
+class Removal(Answer):
+    job_id: str
+    certificate_id: str | None
+    erasure: Erasure
+    kept: list[Kept]
+
+
 class Progress(Answer):
     stage: str
     """For people; its wording may change."""
@@ -84,6 +105,10 @@ class Job(Answer):
     certificate: Certificate | None
     plan: SampleSize | None
     error: ErrorBody | None
+    request_digest: str | None = None
+    """Of the bytes of `GET /v1/jobs/{id}/problem`."""
+    erasure: Erasure | None = None
+    """Given once its request and data are erased."""
 
 
 class JobPage(Answer):

@@ -18,6 +18,7 @@ from service.api import (
     log,
     login,
     reference,
+    removal,
     report,
     series,
     specification,
@@ -57,6 +58,7 @@ def create_app() -> FastAPI:
     app.include_router(batches.router)
     app.include_router(evidence.router)
     app.include_router(series.router)
+    app.include_router(removal.router)
     app.include_router(log.router)
     app.include_router(health.router)
     app.include_router(reference.router)

@@ -44,7 +44,7 @@ async def get_tries(id: str, service: Service) -> Tries:
 @router.get(
     "/{id}/policy",
     response_model=PolicyTable,
-    responses={200: _EXPORTS, **declared(404, 413)},
+    responses={200: _EXPORTS, **declared(404, 410, 413)},
 )
 async def get_policy(
     id: str,

@@ -4,12 +4,13 @@ import hashlib
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from service.api import bodies
-from service.api.access import Submitter
+from service.api.access import Admin, Submitter
 from service.api.context import Service
 from service.api.errors import declared
 from service.api.examples import DEMAND_CSV
@@ -17,7 +18,8 @@ from service.jobs.intake import read_dataset
 from service.settings import MB
 from service.store import datasets
 from service.store.database import NotFoundError
-from wmdp.schemas import Dataset
+from service.store.listing import Paging
+from wmdp.schemas import Dataset, DatasetPage
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 
@@ -52,6 +54,14 @@ async def upload_dataset(request: Request, service: Service, by: Submitter) -> D
         info = await service.in_child(read_dataset, file, limit, quick=upload.tell() < MB)
         await run_in_threadpool(datasets.add, service.database, id, file, info, by)
     return await service.read(datasets.get, id)
+
+
+@router.get("", responses=declared())
+async def list_datasets(
+    service: Service, query: Annotated[Paging, Query()], _: Admin
+) -> DatasetPage:
+    """Newest first. Needs the scope `admin`, since any key can read a file whose id it knows."""
+    return await service.read(datasets.page, query)
 
 
 @router.get("/{id}", responses=declared(404))

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
+import sqlalchemy as sa
 from cachetools import LRUCache
 from fastapi import HTTPException
 from fastapi.concurrency import run_in_threadpool
@@ -37,9 +38,14 @@ class DecisionTables:
         self._series = LRUCache[str, Fresh[series.LastActivated | None]](_MOST_SERIES)
 
     async def in_force(self, certificate_id: str) -> DecisionTable:
-        """The table of a certificate that is not revoked."""
+        """The table of a certificate that is neither revoked nor erased."""
         entry = self._entries.get(certificate_id) or await self._loaded(certificate_id)
-        if revocation := await entry.revocation.get():
+        try:
+            revocation = await entry.revocation.get()
+        except log.ErasedError:
+            self._entries.pop(certificate_id, None)
+            raise
+        if revocation:
             raise HTTPException(
                 410,
                 f"this certificate was revoked at {revocation.revoked_at} ({revocation.reason}); "
@@ -83,7 +89,12 @@ class DecisionTables:
     def _load(self, id: str) -> _Entry:
         with self._database.read() as connection:
             files = certificates.files(connection, id, DecisionTable.FILES)
-        revocation = Fresh(self._database, partial(log.revocation, certificate_id=id))
+        revocation = Fresh(self._database, partial(_revocation, id=id))
         table = DecisionTable.from_files(files)
         size = 2 * sum(map(len, files.values())) + _ACTION_SIZE * len(table.policy.actions)
         return _Entry(table, revocation, _OVERHEAD + size)
+
+
+def _revocation(connection: sa.Connection, id: str) -> Revocation | None:
+    log.require_unerased(connection, id, "certificate_id")
+    return log.revocation(connection, id)

@@ -16,7 +16,7 @@ from service.jobs.children import ChildDiedError
 from service.jobs.queue import QueueFullError
 from service.store import room
 from service.store.database import UNAVAILABLE, NotFoundError
-from service.store.log import WrongKeyError
+from service.store.log import ErasedError, WrongKeyError
 from wmdp.schemas import ErrorBody
 from wmdp_engine.parsing import explain
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
@@ -30,7 +30,7 @@ _MEANINGS = {
     403: "The key lacks the scope, or the `Host` or `Origin` is foreign.",
     404: "Nothing has that id.",
     409: "The request conflicts with the present state.",
-    410: "The certificate is revoked.",
+    410: "The certificate is revoked, or the data are erased.",
     413: "The request is past a limit of size; `detail` says which.",
     415: "The body's type or encoding is not one that this route reads.",
     422: "The request is wrong; `detail` names the place and the remedy.",
@@ -65,6 +65,8 @@ def as_problem(error: Exception) -> Response:
         case WrongKeyError():
             logger.error(error.detail)
             return problem(503, "this server lacks the active signing key; see its log")
+        case ErasedError():
+            return problem(410, error.detail)
         case ProblemError():
             return problem(413 if isinstance(error, TooLargeError) else 422, error.detail)
         case NotFoundError():

@@ -14,10 +14,10 @@ from service.api.context import Service
 from service.api.errors import declared
 from service.api.revocations import DECLARED_HEADERS, download_headers
 from service.settings import MB
-from service.store import blobs, bundles, certificates, datasets, history, log
+from service.store import bundles, certificates, datasets, history, log
 from wmdp.audit.records import AuditError
 from wmdp.audit.verification import verify_served
-from wmdp.audit_schemas import Filing, Verification
+from wmdp.audit_schemas import Digests, Filing, Verification
 from wmdp_engine.trusted.documents.certificate import Check
 
 router = APIRouter(prefix="/v1")
@@ -32,7 +32,7 @@ def _file(media_type: str, **more: Any) -> dict[int | str, dict[str, Any]]:
     "/certificates/{id}/bundle",
     tags=["certificates"],
     response_class=Response,
-    responses=_file("application/zip", headers=DECLARED_HEADERS),
+    responses=_file("application/zip", headers=DECLARED_HEADERS) | declared(410),
 )
 async def get_bundle(id: str, service: Service) -> Response:
     """A zip of all that `wmdp verify` needs, but the public key."""
@@ -46,7 +46,7 @@ async def get_bundle(id: str, service: Service) -> Response:
     return StreamingResponse(_drained(file), 200, headers, "application/zip")
 
 
-@router.post("/certificates/{id}/verify", tags=["certificates"], responses=declared(404, 413))
+@router.post("/certificates/{id}/verify", tags=["certificates"], responses=declared(404, 410, 413))
 async def verify_certificate(id: str, service: Service) -> Verification:
     """What `wmdp verify` checks, and that it is not revoked. An auditor runs that command."""
     served = await service.read(certificates.get, id)
@@ -60,6 +60,12 @@ async def verify_certificate(id: str, service: Service) -> Verification:
         file.flush()
         found = await service.in_child(verify_served, Path(file.name), pems, served)
     return Verification(valid=found.valid, checks=found.checks)
+
+
+@router.get("/certificates/{id}/digests", tags=["certificates"], responses=declared(404))
+async def get_digests(id: str, service: Service) -> Digests:
+    """The signed envelope, and the digests of its files. They outlast an erasure."""
+    return await service.read(certificates.digests, id)
 
 
 @router.get("/certificates/{id}/filing", tags=["certificates"], responses=declared(404))
@@ -79,7 +85,7 @@ async def get_dataset_content(id: str, service: Service) -> Response:
     dataset = await service.read(datasets.get, id)
     headers = {"Content-Disposition": f'attachment; filename="{dataset.id}"'}
     return StreamingResponse(
-        blobs.parts(service.database, id), 200, headers, "application/octet-stream"
+        datasets.content(service.database, dataset), 200, headers, "application/octet-stream"
     )
 
 

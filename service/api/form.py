@@ -90,7 +90,8 @@ async def show_job(id: str, request: Request, service: Service) -> Response:
     if job.certificate:
         return RedirectResponse(f"/v1/certificates/{job.certificate.id}/report", 303)
     under_way = job.status in UNENDED
-    editable = not under_way and len(await service.read(jobs.problem, id)) <= _MAX_EDITED_BYTES
+    editable = not (under_way or job.erasure)
+    editable = editable and len(await service.read(jobs.problem, id)) <= _MAX_EDITED_BYTES
     caller = request.scope["caller"].name
     return page(render("job.html", job=job, under_way=under_way, editable=editable, caller=caller))
 

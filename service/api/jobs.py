@@ -66,7 +66,7 @@ async def _awaited(id: str, service: Context, wait: float) -> Job:
 @router.get(
     "/{id}/problem",
     response_class=Response,
-    responses={200: {"content": {"application/json": schema_of(Problem)}}, **declared(404)},
+    responses={200: {"content": {"application/json": schema_of(Problem)}}, **declared(404, 410)},
 )
 async def get_problem(id: str, service: Service) -> Response:
     """What was asked, in a form that can be submitted again."""

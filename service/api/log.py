@@ -43,7 +43,7 @@ async def list_entries(
     certificate: str | None = None,
     series: Annotated[str | None, Query(description="Its activations.")] = None,
 ) -> EntryPage:
-    """Every job's outcome, activation, revocation and change of key, oldest first."""
+    """Every job's outcome, activation, revocation, removal and change of key, oldest first."""
     equal = {"type": type, "job_id": job, "certificate_id": certificate, "series": series}
     return await service.read(log.page, start, limit, **equal)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from service.store import certificates, jobs
+from service.store.log import ErasedError
 from wmdp.schemas import Job
 from wmdp_engine.explain.recommendation import is_optimal, recommended
 from wmdp_engine.formats.export import csv_text
@@ -59,6 +61,7 @@ _COLUMNS = {
     "optimal": "optimal",
     "recommendation": "recommendation",
     "recommendation_text": "recommendation_text",
+    "erased_at": "job.erasure.erased_at",
 }
 
 
@@ -108,15 +111,16 @@ def _row(connection: sa.Connection, job: Job) -> Row:
     else:
         advice = recommended(certificate)
         row.recommendation, row.recommendation_text = advice.action, advice.text
-    problem = json.loads(jobs.problem(connection, job.id))
     doubts = [each for each in certificate.assumptions if each.status == "doubted"]
     row.doubts = " ".join(f"{each.name}: {each.detail}" for each in doubts)
     row.remedies = " ".join(dict.fromkeys(each.remedy for each in doubts if each.remedy))
-    row.samples = _samples(connection, certificate, problem["model"].get("data"))
-    if problem.get("start"):
-        state = problem["start"][0]
-        policy = Policy.from_dict(json.loads(certificates.policy(connection, certificate.id)))
-        row.first_state, row.first_action = state, policy.act(state, clip=True)
+    with suppress(ErasedError):
+        problem = json.loads(jobs.problem(connection, job.id))
+        row.samples = _samples(connection, certificate, problem["model"].get("data"))
+        if problem.get("start"):
+            state = problem["start"][0]
+            policy = Policy.from_dict(json.loads(certificates.policy(connection, certificate.id)))
+            row.first_state, row.first_action = state, policy.act(state, clip=True)
     if certificate.value.estimate:
         row.loss_share = certificate.loss_bound / abs(certificate.value.estimate)
     if certificate.backtest:

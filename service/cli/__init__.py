@@ -12,6 +12,7 @@ from service.cli import (
     certificates,
     certify,
     check,
+    datasets,
     importing,
     init,
     jobs,
@@ -42,6 +43,7 @@ app.command("import")(importing.import_model)
 app.command()(check.check)
 app.command()(certify.certify)
 app.add_typer(policy.app, name="policy")
+app.add_typer(datasets.app, name="datasets")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(batches.app, name="batches")
 app.add_typer(certificates.app, name="certificates")

@@ -111,6 +111,6 @@ def _fetch(client: "Client", path: str, **params: Any) -> bytes:
     try:
         return client.get(path, **params)
     except ServiceError as error:
-        if error.status in (404, 422, 500):
+        if error.status in (404, 410, 422, 500):
             raise AuditError(f"{path} answers {error.status}: {error.detail}") from None
         raise

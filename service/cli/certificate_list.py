@@ -51,7 +51,8 @@ def list_certificates(
             certificate.id,
             spelled(advice(certificate)),
             certificate.issued_at[:19],
-            "revoked" if certificate.revocation else certificate.verdict,
+            ("revoked" if certificate.revocation else certificate.verdict)
+            + ", erased" * bool(certificate.erasure),
             loss(certificate),
             certificate.name,
         )

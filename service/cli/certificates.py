@@ -12,10 +12,11 @@ import typer
 from service.cli import options
 from service.cli.acting import Assignments, telling_revocation, typed_state, warn
 from service.cli.certificate_list import list_certificates
+from service.cli.erasing import erase_certificate
 from service.cli.files import write_file, write_policy
 from service.cli.options import LOCAL_SERVER, AsJson, Id, Server, connect
 
-app = typer.Typer(help="Find, read, export and withdraw certificates.", no_args_is_help=True)
+app = typer.Typer(help="Find, read, export, withdraw and erase certificates.", no_args_is_help=True)
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", show_default=False)]
 Prefix = Annotated[str, typer.Option(help="What the names in a C header begin with.")]
@@ -33,7 +34,7 @@ def show(id: Id, server: Server = LOCAL_SERVER, as_json: AsJson = False) -> None
         certificate = client.certificate(id)
         if as_json:
             return print_json(certificate)
-        if certificate.revocation:
+        if certificate.revocation or certificate.erasure:
             return print_facts(certificate_facts(certificate))
         found = client.jobs(search=certificate.id)
         job = next(j for j in found if j.certificate and j.certificate.id == certificate.id)
@@ -132,10 +133,13 @@ def in_force(
 @app.command()
 def revoke(
     id: Id,
-    reason: Annotated[str, typer.Option(help="Goes into the log.", show_default=False)],
+    reason: options.Reason,
     server: Server = LOCAL_SERVER,
 ) -> None:
     """Withdraw a certificate for good."""
     with connect(server) as client:
         client.revoke(id, reason)
     print(f"{id} is revoked")
+
+
+app.command("erase")(erase_certificate)

@@ -31,6 +31,7 @@ from wmdp_engine.explain.plain import assumed, band_digits
 from wmdp_engine.explain.recommendation import TITLES, is_optimal, recommended
 from wmdp_engine.trusted.documents.certificate import (
     Certificate,
+    Erasure,
     FittedParameter,
     Improvement,
     Limits,
@@ -145,10 +146,16 @@ def certificate_facts(
         yield "warning", warning
 
 
+def erasure_facts(erasure: Erasure | None) -> Facts:
+    if erasure:
+        yield "ERASED", Text(f"{erasure.erased_at}: {erasure.reason}", "bold")
+
+
 def _recommendation(certificate: Certificate) -> Facts:
     advice, revocation = recommended(certificate), certificate.revocation
     if revocation:
         yield "REVOKED", Text(f"{revocation.revoked_at}: {revocation.reason}", "bold red")
+    yield from erasure_facts(certificate.erasure)
     title = "Do not rely on this certificate" if revocation else TITLES[advice.action]
     style = ACTION_STYLES.get("" if revocation else advice.action, "bold red")
     yield "recommendation", Text(title, style)

@@ -7,12 +7,13 @@ import typer
 
 from service.cli import options
 from service.cli.certify import ProblemFile
+from service.cli.erasing import erase_job
 from service.cli.options import LOCAL_SERVER, AsJson, Id, Server, connect
 
 if TYPE_CHECKING:
     from wmdp.schemas import Job
 
-app = typer.Typer(help="Submit, list, follow and cancel jobs on a server.", no_args_is_help=True)
+app = typer.Typer(help="Submit, list, follow, cancel and erase jobs.", no_args_is_help=True)
 
 
 @app.command()
@@ -67,7 +68,7 @@ def list_jobs(
             job.id,
             job.certificate and spelled(advice(job.certificate)),
             job.submitted_at[:19],
-            job.status,
+            job.status + ", erased" * bool(job.erasure),
             job.certificate and loss(job.certificate),
             job.name,
         )
@@ -102,6 +103,9 @@ def cancel(id: Id, server: Server = LOCAL_SERVER, as_json: AsJson = False) -> No
         _print_job(client.cancel(id), as_json)
 
 
+app.command("erase")(erase_job)
+
+
 def _print_job(job: "Job", as_json: bool) -> None:
     from service.cli import display
 
@@ -113,6 +117,7 @@ def _print_job(job: "Job", as_json: bool) -> None:
             ("job", job.id),
             ("status", job.status + stage),
             *([("error", job.error.detail)] if job.error else []),
+            *(display.erasure_facts(job.erasure) if not job.certificate else []),
             *(display.advice_facts(job.plan) if job.plan else []),
             *(display.certificate_facts(job.certificate) if job.certificate else []),
             *([("certificate", job.certificate.id)] if job.certificate else []),

@@ -22,6 +22,7 @@ Server = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Id = Annotated[str, typer.Argument(metavar="ID", show_default=False)]
+Reason = Annotated[str, typer.Option(help="Goes into the log.", show_default=False)]
 Limit = Annotated[int, typer.Option(min=1, help="How many to list, newest first.")]
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="May be repeated.")

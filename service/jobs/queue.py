@@ -15,6 +15,7 @@ from service.store import (
     datasets,
     idempotency,
     jobs,
+    log,
     outcomes,
     tables,
 )
@@ -184,6 +185,7 @@ def dangling(
     absent = datasets.missing(connection, {id for each in requests for id in each.datasets})
     earlier = {id for each in requests for id in each.certificates}
     unknown = {id for id in earlier if not certificates.exists(connection, id)}
+    erased = log.erasures(connection, earlier, "certificate_id")
     for request in requests:
         for id in sorted(absent & request.datasets.keys()):
             remedy = "upload the file with POST /v1/datasets and give the id of the reply"
@@ -191,3 +193,6 @@ def dangling(
         for id in sorted(unknown & request.certificates.keys()):
             place = request.certificates[id]
             yield request, f"{place}.certificate: there is no certificate '{id}'; check the id"
+        for id in sorted(erased.keys() & request.certificates.keys()):
+            place = request.certificates[id]
+            yield request, f"{place}.certificate: the policy of '{id}' was erased; name another"

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import IO
 
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from service.store.tables import blobs
 
 PART_BYTES = 4 * 2**20
 
+_REMOVAL_LOCK = int.from_bytes(b"blob")
 _PARTS = (
     sa.select(blobs.c.content)
     .where(blobs.c.digest == sa.bindparam("digest"))
@@ -23,11 +24,28 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def hold(connection: sa.Connection) -> None:
+    """Keep every file from removal until this transaction ends. SQLite has one writer anyway."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_REMOVAL_LOCK)))
+
+
+def lock_for_removal(connection: sa.Connection) -> None:
+    """Wait for every transaction that has called `hold`, and keep new ones waiting."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_REMOVAL_LOCK)))
+
+
+def remove(connection: sa.Connection, digests: Collection[str]) -> None:
+    connection.execute(blobs.delete().where(blobs.c.digest.in_(digests)))
+
+
 def put(connection: sa.Connection, contents: Mapping[str, bytes]) -> None:
     """Store each content under its digest."""
     # In order, so that two transactions that share files cannot deadlock.
     rows = [row for digest in sorted(contents) for row in _rows(digest, contents[digest])]
     if rows:
+        hold(connection)
         connection.execute(upsert(connection, blobs).on_conflict_do_nothing(), rows)
 
 
@@ -37,6 +55,11 @@ def put_gradually(database: Database, digest: str, stream: IO[bytes]) -> None:
         with database.write() as connection:
             row = {"digest": digest, "part": number, "content": content}
             connection.execute(upsert(connection, blobs).on_conflict_do_nothing(), row)
+
+
+def is_whole(connection: sa.Connection, digest: str, size: int) -> bool:
+    stored = connection.execute(sa.select(sa.func.count()).where(blobs.c.digest == digest))
+    return stored.scalar_one() >= -(-size // PART_BYTES)
 
 
 def _rows(digest: str, content: bytes) -> Iterator[dict[str, object]]:

@@ -10,6 +10,7 @@ from wmdp.audit.records import AuditError
 
 def write(database: Database, id: str, target: IO[bytes]) -> None:
     with database.read() as connection:
+        log.require_unerased(connection, id, "certificate_id")
         envelope = certificates.envelope(connection, id)
         digests = certificates.file_digests(connection, id)
         if (issued := log.position(connection, id, "outcome")) is None:
@@ -18,3 +19,5 @@ def write(database: Database, id: str, target: IO[bytes]) -> None:
         revocation = None if revoked is None else log.receipt(connection, revoked)
     seals = {name: [seal] for name, seal in bundle.seals(envelope, issue, revocation).items()}
     bundle.write(target, seals | {name: blobs.parts(database, d) for name, d in digests.items()})
+    with database.read() as connection:
+        log.require_unerased(connection, id, "certificate_id")

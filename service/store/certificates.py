@@ -1,4 +1,4 @@
-"""Certificates and their files. They are added and read, never changed."""
+"""Certificates and their files. A row is never changed, though its files may be erased."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -10,8 +10,10 @@ from service.store.database import NotFoundError
 from service.store.listing import CertificateQuery, fetch_page, filtered, rank_of, tag_rows
 from service.store.tables import certificate_tags, certificates, job_tags, jobs
 from service.store.tags import recommendation_tag, tags_of
+from wmdp.audit_schemas import Digests
 from wmdp.schemas import CertificatePage
 from wmdp_engine.explain.recommendation import recommended
+from wmdp_engine.trusted.documents.archive import POLICY
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 
@@ -62,18 +64,27 @@ def file_digests(connection: sa.Connection, id: str) -> dict[str, str]:
     return dict(_field(connection, id, "files"))
 
 
+def digests(connection: sa.Connection, id: str) -> Digests:
+    return Digests(
+        envelope=envelope(connection, id).decode(errors="replace"),
+        files={name: f"sha256:{each}" for name, each in file_digests(connection, id).items()},
+    )
+
+
 def files(
     connection: sa.Connection, id: str, names: Collection[str] | None = None
 ) -> dict[str, bytes]:
-    return {
+    found = {
         name: blobs.get(connection, digest)
         for name, digest in file_digests(connection, id).items()
         if names is None or name in names
     }
+    log.require_unerased(connection, id, "certificate_id")
+    return found
 
 
 def policy(connection: sa.Connection, id: str) -> bytes:
-    return blobs.get(connection, file_digests(connection, id)["policy.json"])
+    return files(connection, id, [POLICY])[POLICY]
 
 
 def page(
@@ -93,11 +104,14 @@ def page(
 
 
 def current(connection: sa.Connection, documents: Iterable[str]) -> list[Certificate]:
-    """The stored certificates, each with its revocation from the log."""
+    """The stored certificates, each with its revocation and erasure from the log."""
     found = [Certificate.model_validate_json(document) for document in documents]
-    revoked = log.revocations(connection, [each.id for each in found]) if found else {}
+    ids = [each.id for each in found]
+    revoked = log.revocations(connection, ids) if found else {}
+    erased = log.erasures(connection, ids, "certificate_id")
     for certificate in found:
         certificate.revocation = revoked.get(certificate.id)
+        certificate.erasure = erased.get(certificate.id)
     return found
 
 

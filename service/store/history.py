@@ -88,10 +88,11 @@ def _apart(connection: sa.Connection, job: sa.Row[Any], problems: list[str]) -> 
     size = sa.func.sum(sa.func.length(stored.content))
     query = sa.select(stored.digest, size).where(stored.digest.in_(digests)).group_by(stored.digest)
     sizes = dict(connection.execute(query).all())
-    totals = accumulate(sizes[digest] for digest in digests)
+    totals = accumulate(sizes.get(digest, 0) for digest in digests)
 
     def part(digest: str) -> DataPart:
-        return DataPart.of(json.loads(blobs.get(connection, digest)))
+        request = blobs.get(connection, digest)  # an erased one may have read any part
+        return DataPart.of(json.loads(request)) if request else DataPart()
 
     own = part(job.problem_blob)
     return {

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.store import blobs, certificates
+from service.store import blobs, certificates, log
 from service.store.clock import timestamp
 from service.store.database import NotFoundError
 from service.store.listing import JobQuery, Rank, fetch_page, filtered, rank_of, tag_rows
@@ -89,7 +89,9 @@ def get(connection: sa.Connection, id: str) -> Job:
 
 
 def problem(connection: sa.Connection, id: str) -> bytes:
-    return blobs.get(connection, _row(connection, id).problem_blob)
+    document = blobs.get(connection, _row(connection, id).problem_blob)
+    log.require_unerased(connection, id, "job_id")
+    return document
 
 
 def fitting(
@@ -175,11 +177,14 @@ def _row(connection: sa.Connection, id: str) -> sa.Row[Any]:
 
 def _shown(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Job]:
     issued = iter(certificates.current(connection, (row.document for row in rows if row.document)))
+    erased = log.erasures(connection, [row.id for row in rows if row.status not in UNENDED])
     return [
         Job(
             **row._asdict(),
             progress=Progress(stage=row.stage, fraction=row.fraction),
             certificate=next(issued) if row.document else None,
+            request_digest=f"sha256:{row.problem_blob}",
+            erasure=erased.get(row.id),
         )
         for row in rows
     ]

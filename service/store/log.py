@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, insert, select, update
 
@@ -17,6 +18,7 @@ from wmdp.audit.records import (
     Checkpoint,
     ConsistencyProof,
     Entry,
+    Erased,
     Event,
     InclusionProof,
     KeyAdded,
@@ -25,14 +27,26 @@ from wmdp.audit.records import (
     encode,
 )
 from wmdp.audit_schemas import EntryPage, EventType, SigningKey, StoredEntry
-from wmdp_engine.trusted.documents.certificate import Revocation
+from wmdp_engine.trusted.documents.certificate import Erasure, Revocation
 from wmdp_engine.trusted.errors import ProblemError
+
+Subject = Literal["job_id", "certificate_id"]
 
 _entries = log_entries.c
 _LOCK = select(log_head).with_for_update()
 _REVOCATIONS = select(_entries.leaf).where(
     _entries.certificate_id.in_(bindparam("ids", expanding=True)), _entries.type == "revocation"
 )
+_ERASURES = {
+    column: select(_entries.leaf).where(
+        _entries[column].in_(bindparam("ids", expanding=True)), _entries.type == "erasure"
+    )
+    for column in ("job_id", "certificate_id")
+}
+
+
+class ErasedError(ProblemError):
+    """What was asked for is no longer kept."""
 
 
 class WrongKeyError(ProblemError):
@@ -143,7 +157,12 @@ def size(connection: Connection) -> int:
 
 def now(connection: Connection) -> str:
     """The present, by a clock that never runs behind the log."""
-    return max(timestamp(), str(connection.execute(select(log_head.c.time)).scalar_one()))
+    return max(timestamp(), last_time(connection))
+
+
+def last_time(connection: Connection) -> str:
+    """No entry that is committed later has an earlier one."""
+    return str(connection.execute(select(log_head.c.time)).scalar_one())
 
 
 def latest(
@@ -183,6 +202,30 @@ def revocations(connection: Connection, certificate_ids: Collection[str]) -> dic
 
 def revocation(connection: Connection, certificate_id: str) -> Revocation | None:
     return revocations(connection, [certificate_id]).get(certificate_id)
+
+
+def erasures(
+    connection: Connection, ids: Collection[str], column: Subject = "job_id"
+) -> dict[str, Erasure]:
+    """Those of the jobs, or of the certificates, whose data are erased."""
+    found, remaining = {}, iter(ids)
+    while some := list(islice(remaining, 1000)):
+        for leaf in connection.scalars(_ERASURES[column], {"ids": some}):
+            entry = Entry.model_validate_json(leaf)
+            if isinstance(event := entry.event, Erased):
+                found[getattr(event, column)] = Erasure(
+                    reason=event.reason, erased_at=entry.time, erased_by=event.by
+                )
+    return found
+
+
+def require_unerased(connection: Connection, id: str, column: Subject) -> None:
+    """Call it after the files are read, since an erasure may come between any two reads."""
+    if erasure := erasures(connection, [id], column).get(id):
+        raise ErasedError(
+            f"the data of {column.removesuffix('_id')} {id} were erased at {erasure.erased_at} "
+            f"({erasure.reason}); only its record and digests are kept"
+        )
 
 
 def page(connection: Connection, /, start: int, limit: int, **equal: str | None) -> EntryPage:

@@ -1,4 +1,4 @@
-"""The log's tables. Keys, activations and revocations are read from the log itself."""
+"""The log's tables. Keys, activations, revocations and erasures are read from the log itself."""
 
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
@@ -30,7 +30,7 @@ log_entries = Table(
     Column("job_id", Text),
     Column("certificate_id", Text),
     Column("series", Text),
-    Index("ix_log_entries_job", "job_id", unique=True),
+    Index("ix_log_entries_job", "job_id", "type", unique=True),
     Index("ix_log_entries_certificate", "certificate_id", "type"),
     Index("ix_log_entries_series", "series", "position"),
     Index("ix_log_entries_type", "type", "position"),

@@ -42,6 +42,11 @@ def activate(
             raise ConflictError(
                 f"this certificate was revoked at {revoked.revoked_at}; activate another"
             )
+        if erased := certificate.erasure:
+            raise ConflictError(
+                f"this certificate's policy and data were erased at {erased.erased_at}; "
+                "activate another"
+            )
         last = last_activated(connection, name)
         findings = [*reservations(certificate), *_changes(connection, last, id, interfaces)]
         if strict and (faults := [each.text for each in findings if each.fault]):
@@ -62,7 +67,10 @@ def _interfaces_ahead(database: Database, id: str) -> dict[str, Interface]:
         name = certificates.get(connection, id).series
         last = None if name is None else last_activated(connection, name)
         ids = {id, last.certificate_id} if last and last.certificate_id != id else ()
-        return {each: _interface(connection, each) for each in ids}
+        try:
+            return {each: _interface(connection, each) for each in ids}
+        except log.ErasedError:
+            return {}
 
 
 def _interface(connection: sa.Connection, id: str) -> Interface:
@@ -75,6 +83,8 @@ def _changes(
     """A revoked predecessor is not in force, so it bars nothing. Its loops may still be running."""
     if last is None or last.certificate_id == id:
         return []
+    if log.erasures(connection, [last.certificate_id], "certificate_id"):
+        return [Finding(f"It was not compared with {last.certificate_id}, whose data are erased.")]
     old, new = (
         known.get(each) or _interface(connection, each) for each in (last.certificate_id, id)
     )

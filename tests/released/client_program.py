@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import service.client
+from service.audit_schemas import EntryPage
 from service.client import Client, ServiceError
 from wmdp_engine import Policy
 
@@ -28,7 +29,7 @@ with Client(address) as client:
     assert len(client.batch_results(batch.id).splitlines()) == 1 + len(problems["batch"])
     assert {job.id for job in client.jobs(batch=batch.id)} == set(batch.job_ids)
     ids = [client.job(job_id).certificate.id for job_id in batch.job_ids] + problems["newer"]
-    assert len(list(client.certificates(limit=4))) == 1 + len(ids)
+    assert len(list(client.certificates(limit=4))) == 2 + len(ids)
 
     for id in ids:
         assert client.certificate(id).loss_bound >= 0
@@ -63,3 +64,10 @@ with Client(address) as client:
     with pytest.raises(ServiceError, match=r"model\.cost") as refused:
         client.certify(problems["faulty"])
     assert refused.value.status == 422
+
+    assert client.certificate(problems["erased"]).loss_bound >= 0
+    entries = EntryPage.model_validate_json(client.get("/v1/log/entries")).items
+    assert "erasure" in {entry.type for entry in entries}
+    with pytest.raises(ServiceError, match="erased") as refused:
+        client.policy(problems["erased"])
+    assert refused.value.status == 410

@@ -49,6 +49,9 @@ def test_a_program_on_the_released_client_runs(release, tmp_path):
         # The release cannot write these problems, but must read their certificates and policies.
         newer = THROTTLE, OWN_GAIN, ROTOR, DRIFT, SEASON, CHANCE, TRAP, PROMISE
         problems["newer"] = [server.certify(each)["id"] for each in newer]
+        problems["erased"] = server.certify(problem(SHOP))["id"]
+        erasure = f"/v1/certificates/{problems['erased']}/erase"
+        server.post(erasure, json={"reason": "names"}).raise_for_status()
         (tmp_path / "problems.json").write_text(json.dumps(problems))
         done = subprocess.run(
             [*python_in(release), program, str(server.base_url), tmp_path],

@@ -75,16 +75,22 @@ def assert_queued_jobs_succeed(server):
         assert (policy["verdict"], policy["table"]) == ("certified", then["table"])
 
 
-def assert_audit_passes(server):
+def assert_audit_passes(server, *options):
     """With the key and the checkpoint that an auditor saved from the release."""
     key, checkpoint = server.site.folder / "public.pem", server.site.folder / "checkpoint.json"
     key.write_text(FACTS["replies"]["/v1/keys"]["keys"][0]["public_key_pem"])
     checkpoint.write_text(FACTS["checkpoint"])
     arguments = "--server", server.base_url, "--key", key, "--checkpoint", checkpoint
-    done = server.site.forked_command("audit", *arguments, api_key=KEYS["read"])
+    done = server.site.forked_command("audit", *arguments, *options, api_key=KEYS["read"])
     assert done.returncode == 0, done.stdout + done.stderr
     bundle = server.get(f"/v1/certificates/{FACTS['in_force']}/bundle").content
     assert verify_bundle(io.BytesIO(bundle), load_public_keys([key])).valid
+
+
+def assert_stored_data_can_be_erased(server):
+    path = f"/v1/certificates/{FACTS['revoked']}"
+    server.post(f"{path}/erase", json={"reason": "names"}).raise_for_status()
+    assert server.get(f"{path}/bundle").status_code == 410
 
 
 def assert_whole(site):
@@ -94,6 +100,8 @@ def assert_whole(site):
     assert_serves_what_was_stored(server)
     assert_api_keys_keep_their_rights(server)
     assert_audit_passes(server)
+    assert_stored_data_can_be_erased(server)
+    assert_audit_passes(server, "--quick")
 
 
 @pytest.mark.parametrize(

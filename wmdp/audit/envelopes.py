@@ -8,7 +8,7 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import FormatError, VerificationError
 
 from wmdp.audit.keys import PublicKey, Signer
-from wmdp.audit.records import AuditError, Checkpoint, Statement, decode, encode
+from wmdp.audit.records import UNSIGNED, AuditError, Checkpoint, Statement, decode, encode
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 PAYLOAD_TYPES = {
@@ -22,7 +22,7 @@ _Payload = TypeVar("_Payload", Statement, Checkpoint)
 
 def seal(signer: Signer, certificate: Certificate, file_digests: Mapping[str, str]) -> bytes:
     """The envelope over a certificate and the `sha256:…` digest of each of its files."""
-    signed = certificate.model_dump(mode="json", exclude={"revocation"})
+    signed = certificate.model_dump(mode="json", exclude=UNSIGNED)
     return sign(signer, Statement(certificate=signed, files=dict(file_digests)))
 
 

@@ -10,15 +10,25 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
 
-from wmdp.audit.envelopes import peek, respelled
+from wmdp.audit.envelopes import peek, respelled, unseal
 from wmdp.audit.keys import PublicKey
-from wmdp.audit.records import AuditError, Checkpoint, Outcome, decode, digest
+from wmdp.audit.records import (
+    AuditError,
+    Checkpoint,
+    Outcome,
+    Statement,
+    decode,
+    digest,
+    listing_digest,
+)
+from wmdp.audit.removals import removals
 from wmdp.audit.replay import Replay
 from wmdp.audit.verification import Checklist, require_as_signed, verify_bundle
-from wmdp.audit_schemas import MAX_ENTRIES, EntryPage, Filing, Series, SigningKeys
+from wmdp.audit_schemas import MAX_ENTRIES, Digests, EntryPage, Filing, Series, SigningKeys
 from wmdp.schemas import UNENDED, Batch, CertificatePage, Job, JobPage, Tries
 from wmdp_engine.trusted.documents.certificate import Answer, Certificate
 
@@ -54,6 +64,9 @@ class Inspection:
         # What the log held at the start.
         self._settled: dict[str, tuple[Outcome, str]] = {}
         self._revoked: set[str] = set()
+        self._erased: set[str] = set()
+        self._datasets_due: dict[str, bool] = {}
+        self._deletions = 0
         # What the searches must find, gathered from the jobs and certificates that were checked.
         self._job_index: _Index = defaultdict(set)
         self._certificate_index: _Index = defaultdict(set)
@@ -66,6 +79,9 @@ class Inspection:
             return self.found
         self._settled.update(self._log.outcomes)
         self._revoked.update(self._log.revocations)
+        self._erased.update(self._log.erasures)
+        self._datasets_due.update(self._log.datasets)
+        self._deletions = len(self._log.deletions)
         if saved is not None:
             self._check("checkpoint", lambda: self._extends(saved))
         self._check("keys", self._keys)
@@ -75,6 +91,8 @@ class Inspection:
         self._check("series", self._series)
         if self.found.valid:  # or else what they should find is not known
             self._check("searches", self._searches)
+        for name, detail in removals(self._log):
+            self.found.add(name, detail)
         return self.found
 
     def _check(self, name: str, step: Callable[[], str]) -> None:
@@ -140,6 +158,26 @@ class Inspection:
             self._replay()
         return holds()
 
+    def _unless_removed(self, path: str, removed: Callable[[], bool]) -> bytes | None:
+        """Only a signed entry excuses what is missing, and it may be newer than the audit."""
+        try:
+            return self.fetch(path)
+        except AuditError:
+            if self._is_logged(removed):
+                return None
+            raise
+
+    def _unless_erased(self, path: str, job_id: str) -> bytes | None:
+        if job_id in self._erased:
+            return None
+        return self._unless_removed(path, lambda: job_id in self._log.erasures)
+
+    def _require_logged_erasure(self, shown: Job | Certificate, job_id: str) -> None:
+        if (shown.erasure or job_id in self._erased) and not self._is_logged(
+            lambda: shown.erasure == self._log.erasure(job_id)
+        ):
+            raise AuditError("its `erasure` is not the logged one")
+
     def _extends(self, saved: bytes) -> str:
         earlier = self._log.require_prefix(saved)
         return f"the log begins with the {earlier.size:,} entries that it had at {earlier.time}"
@@ -171,7 +209,8 @@ class Inspection:
         self._faults += [f"job {id} is gone" for id in self._settled.keys() - self._order]
         if times != sorted(times, reverse=True):
             raise AuditError("the jobs are not listed in the order of their submission")
-        return f"all {_counted(len(times), 'job')} that ended are shown, with requests, as logged"
+        requests = "the requests that are not erased" if self._log.erasures else "requests"
+        return f"all {_counted(len(times), 'job')} that ended are shown, with {requests}, as logged"
 
     def _job(self, job: Job) -> None:
         if not self._is_logged(lambda: job.id in self._log.outcomes):
@@ -179,10 +218,8 @@ class Inspection:
         if job.id not in self._settled:
             return
         outcome, time = self._settled[job.id]
-        request = self.fetch(_path("jobs", job.id, "problem"))
-        if digest(request) != outcome.request_digest:
-            raise AuditError("its request is not the logged one")
-        asked = json.loads(request)
+        asked = self._asked(job, outcome)
+        self._require_logged_erasure(job, job.id)
         logged = {
             **outcome.model_dump(include={"status", "submitted_at", "submitted_by", "batch_id"}),
             "ended_at": time,
@@ -197,9 +234,27 @@ class Inspection:
             ("certificate", job.certificate and job.certificate.id, outcome.certificate_id),
             ("error", job.error and job.error.detail, outcome.error),
             ("plan", _plan(job, outcome), outcome.plan),
+            # An older server does not show it.
+            (
+                "request_digest",
+                job.request_digest or outcome.request_digest,
+                outcome.request_digest,
+            ),
         ):
             if shown != value:
                 raise AuditError(f"its `{name}` is {shown!r:.80}, but was {value!r:.80}")
+
+    def _asked(self, job: Job, outcome: Outcome) -> dict[str, Any]:
+        """Its request or, once that is erased, the fields of it that the erasure vouches for."""
+        request = self._unless_erased(_path("jobs", job.id, "problem"), job.id)
+        if request is None:
+            erased, _ = self._log.erasures[job.id]
+            if listing_digest(job.name, job.series, job.labels) != erased.listing_digest:
+                raise AuditError("its name, series or labels have changed since its erasure")
+            return job.model_dump(include={"name", "series", "labels"})
+        if digest(request) != outcome.request_digest:
+            raise AuditError("its request is not the logged one")
+        return dict(json.loads(request))
 
     def _certificates(self) -> str:
         due = {o.certificate_id: o for o, _ in self._settled.values() if o.certificate_id}
@@ -210,9 +265,12 @@ class Inspection:
             self.progress("certificates", 1 - len(due) / max(count, 1))
         self._faults += [f"certificate {id} is gone" for id in due]
         bounds = "every bound holds" if self.recompute else "their bounds were not recomputed"
+        erased = sum(bool(event.certificate_id) for event, _ in self._log.erasures.values())
+        if erased and self.recompute:
+            bounds = "every bound holds whose data are not erased"
         return (
-            f"all {_counted(count, 'certificate')} ({len(self._revoked):,} revoked) are as "
-            f"signed and logged, and {bounds}"
+            f"all {_counted(count, 'certificate')} ({len(self._revoked):,} revoked"
+            f"{f', {erased:,} erased' if erased else ''}) are as signed and logged, and {bounds}"
         )
 
     def _certificate(self, served: Certificate, outcome: Outcome | None) -> None:
@@ -221,16 +279,10 @@ class Inspection:
             raise AuditError("it is not in the log")
         if outcome is None:
             return
-        content = io.BytesIO(self.fetch(_path("certificates", id, "bundle")))
+        bundle = self._unless_erased(_path("certificates", id, "bundle"), outcome.job_id)
         self._is_logged(lambda: served.revocation in (None, log.revocations.get(id)))
-        found = verify_bundle(content, log.keys, self.max_bytes, self.recompute)
-        for check in found.checks:
-            if not check.passed and not (check.name == "revocation" and found.revoked):
-                raise AuditError(f"{check.name}: {check.detail}")
-        assert found.certificate is not None
-        if found.envelope_digest != outcome.envelope_digest:
-            raise AuditError("its bundle is not that of the logged certificate")
-        signed = found.certificate
+        signed = self._remains(id, outcome) if bundle is None else self._verified(bundle, outcome)
+        self._require_logged_erasure(served, outcome.job_id)
         datasets = [use["dataset"] for use in signed["data"]]
         advice = signed.get("recommendation") or {}
         filters = {"verdict": signed["verdict"], "recommendation": advice.get("action")}
@@ -244,14 +296,44 @@ class Inspection:
         ):
             raise AuditError("its `revocation` is not the logged one")
 
+    def _verified(self, bundle: bytes, outcome: Outcome) -> dict[str, Any]:
+        """The certificate as it was signed."""
+        found = verify_bundle(io.BytesIO(bundle), self._log.keys, self.max_bytes, self.recompute)
+        for check in found.checks:
+            if not check.passed and not (check.name == "revocation" and found.revoked):
+                raise AuditError(f"{check.name}: {check.detail}")
+        assert found.certificate is not None
+        if found.envelope_digest != outcome.envelope_digest:
+            raise AuditError("its bundle is not that of the logged certificate")
+        return found.certificate
+
+    def _remains(self, id: str, outcome: Outcome) -> dict[str, Any]:
+        """The same for an erased one, which has no bundle."""
+        shown = self._read(Digests, _path("certificates", id, "digests"))
+        if digest(envelope := shown.envelope.encode()) != outcome.envelope_digest:
+            raise AuditError("its envelope is not that of the logged certificate")
+        statement, _ = unseal(Statement, envelope, self._log.keys)
+        if shown.files != statement.files:
+            raise AuditError("the digests of its files are not the signed ones")
+        return statement.certificate
+
     def _datasets(self) -> str:
-        ids = sorted({id for outcome, _ in self._settled.values() for id in outcome.datasets})
+        ids, deleted = sorted(self._datasets_due), 0
         for done, id in enumerate(ids):
             self.progress("data sets", done / len(ids))
             with self._noting(f"data set {id}"):
-                if hashlib.sha256(self.fetch(_path("datasets", id, "content"))).hexdigest() != id:
+                path = _path("datasets", id, "content")
+                if (file := self._unless_removed(path, partial(self._is_deleted, id))) is None:
+                    deleted += 1
+                elif hashlib.sha256(file).hexdigest() != id:
                     raise AuditError("its file has changed")
-        return f"the files of all {_counted(len(ids), 'data set')} that jobs named are unchanged"
+        named = f"the files of all {_counted(len(ids), 'data set')} that jobs named are unchanged"
+        return named + (f", but for {deleted:,} whose deletion is logged" if deleted else "")
+
+    def _is_deleted(self, id: str) -> bool:
+        """A deletion does not cover the same file once it is uploaded and named again."""
+        since = self._log.deletions[self._deletions :]
+        return not self._datasets_due[id] or any(event.dataset == id for event, _ in since)
 
     def _series(self) -> str:
         log = self._log

@@ -10,6 +10,9 @@ Hex = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
+# The fields of a certificate that come from later entries of the log.
+UNSIGNED = {"revocation", "erasure"}
+
 _Shape = TypeVar("_Shape")
 
 
@@ -86,6 +89,26 @@ class Revoked(Record):
     by: str | None
 
 
+class Erased(Record):
+    """The job's request, and the files of any certificate that it has, are no longer kept."""
+
+    type: Literal["erasure"] = "erasure"
+    job_id: str
+    certificate_id: str | None
+    reason: str
+    by: str | None
+    listing_digest: Digest
+    """Of the job's name, series and labels, for which its request can no longer vouch."""
+
+
+class Deleted(Record):
+    """A data set that a job has named is no longer kept."""
+
+    type: Literal["deletion"] = "deletion"
+    dataset: str
+    by: str | None
+
+
 class KeyAdded(Record):
     type: Literal["key_added"] = "key_added"
     key_id: Hex
@@ -97,7 +120,7 @@ class KeyRetired(Record):
     key_id: Hex
 
 
-Event = Outcome | Activated | Revoked | KeyAdded | KeyRetired
+Event = Outcome | Activated | Revoked | Erased | Deleted | KeyAdded | KeyRetired
 
 
 class Entry(Record):
@@ -111,6 +134,10 @@ class Entry(Record):
 
 def digest(content: bytes) -> str:
     return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def listing_digest(name: str | None, series: str | None, labels: dict[str, str]) -> str:
+    return digest(encode({"name": name, "series": series, "labels": labels}))
 
 
 def encode(document: Record | dict[str, Any]) -> bytes:

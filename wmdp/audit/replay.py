@@ -1,5 +1,6 @@
 """Replaying a log from its first entry, and holding it to the rules of docs/bundle.md."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from wmdp.audit import merkle
@@ -9,7 +10,9 @@ from wmdp.audit.records import (
     Activated,
     AuditError,
     Checkpoint,
+    Deleted,
     Entry,
+    Erased,
     KeyAdded,
     KeyRetired,
     Outcome,
@@ -17,7 +20,7 @@ from wmdp.audit.records import (
     decode,
 )
 from wmdp.audit_schemas import StoredEntry
-from wmdp_engine.trusted.documents.certificate import Revocation
+from wmdp_engine.trusted.documents.certificate import Erasure, Revocation
 from wmdp_engine.trusted.errors import ProblemError
 
 
@@ -32,7 +35,14 @@ class Replay:
         self.issued: set[str] = set()
         self.activations: list[tuple[Activated, str]] = []
         self.revocations: dict[str, Revocation] = {}
+        self.erasures: dict[str, tuple[Erased, str]] = {}
+        """By job, with the time."""
+        self.deletions: list[tuple[Deleted, str]] = []
+        self.datasets: dict[str, bool] = {}
+        """Each that a job has named → whether the server must still have it."""
         self.time = ""
+        self._erased_certificates: set[str | None] = set()
+        self._users: Counter[str] = Counter()
         self._trusted = {key.id for key in trusted}
         self._active_is_trusted = False
         self._tree = merkle.Frontier()
@@ -105,6 +115,12 @@ class Replay:
         revoked = self.revocations.get(last.certificate_id)
         return None if revoked and revoked.revoked_at <= at else last.certificate_id
 
+    def erasure(self, job_id: str) -> Erasure | None:
+        if job_id not in self.erasures:
+            return None
+        event, time = self.erasures[job_id]
+        return Erasure(reason=event.reason, erased_at=time, erased_by=event.by)
+
     def _apply(self, entry: Entry, signed: bytes | None) -> None:
         event = entry.event
         if isinstance(event, KeyAdded):
@@ -116,6 +132,15 @@ class Replay:
                 raise AuditError(f"job {event.job_id} or its certificate is logged twice")
             self.outcomes[event.job_id] = event, entry.time
             self.issued.update(filter(None, [event.certificate_id]))
+            self.datasets |= dict.fromkeys(event.datasets, True)
+            self._users.update(event.datasets if event.certificate_id else ())
+        elif isinstance(event, Erased):
+            self._erase(event, entry.time)
+        elif isinstance(event, Deleted):
+            if self._users[event.dataset]:
+                raise AuditError(f"it deletes data set {event.dataset}, which a certificate uses")
+            self.datasets[event.dataset] = False
+            self.deletions.append((event, entry.time))
         elif isinstance(event, KeyRetired):
             if event.key_id not in [key.id for key in self.keys[-2:-1]]:
                 raise AuditError("it retires a key other than the one that was replaced")
@@ -125,8 +150,20 @@ class Replay:
             self.revocations[event.certificate_id] = Revocation(
                 reason=event.reason, revoked_at=entry.time, revoked_by=event.by
             )
+        elif event.certificate_id in self._erased_certificates:
+            raise AuditError(f"it activates certificate {event.certificate_id}, which was erased")
         else:
             self.activations.append((event, entry.time))
+
+    def _erase(self, event: Erased, time: str) -> None:
+        if event.job_id not in self.outcomes or event.job_id in self.erasures:
+            raise AuditError(f"job {event.job_id} was erased before, or has not ended")
+        outcome, _ = self.outcomes[event.job_id]
+        if event.certificate_id != outcome.certificate_id:
+            raise AuditError(f"it names another certificate than that of job {event.job_id}")
+        self.erasures[event.job_id] = event, time
+        self._erased_certificates.add(event.certificate_id)
+        self._users.subtract(outcome.datasets if outcome.certificate_id else ())
 
     def _add_key(self, event: KeyAdded, signed: bytes | None) -> None:
         key = PublicKey.from_pem(event.public_key_pem.encode())

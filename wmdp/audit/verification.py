@@ -9,6 +9,7 @@ from wmdp.audit import bundle, merkle
 from wmdp.audit.envelopes import unseal
 from wmdp.audit.keys import Key, PublicKey, public_keys
 from wmdp.audit.records import (
+    UNSIGNED,
     AuditError,
     Checkpoint,
     Entry,
@@ -105,7 +106,7 @@ def verify_served(source: Path | IO[bytes], pems: Sequence[str], served: Certifi
 
 def require_as_signed(served: Certificate, signed: dict[str, Any]) -> None:
     for name, value in decode(Certificate, encode(signed), "the signed certificate"):
-        if name != "revocation" and getattr(served, name) != value:
+        if name not in UNSIGNED and getattr(served, name) != value:
             raise AuditError(f"the server shows another `{name}` than the signed one")
 
 

@@ -14,6 +14,7 @@ from wmdp.client.batches import BatchCalls
 from wmdp.client.certificates import CertificateCalls
 from wmdp.client.connection import FIRST_CONTACT_SECONDS, Reply, ServiceError
 from wmdp.client.jobs import LONG_POLL_SECONDS, POLL_SECONDS, OnProgress, ProblemLike
+from wmdp.client.removal import RemovalCalls
 from wmdp.schemas import Batch, Dataset, Job
 from wmdp_engine.trusted.documents.certificate import Certificate, Decision, SampleSize
 from wmdp_engine.trusted.documents.policy import Policy
@@ -42,7 +43,7 @@ __all__ = [
 ]
 
 
-class Client(BatchCalls, CertificateCalls):
+class Client(BatchCalls, CertificateCalls, RemovalCalls):
     """`server` and `api_key` default to WMDP_SERVER and WMDP_API_KEY.
 
     A request is repeated for up to `patience` seconds while the server is away or busy.

@@ -83,7 +83,7 @@ class BatchCalls(JobCalls):
         """
         problems = {}
         for job in reversed(list(self.jobs(batch=self.wait_batch(id).id, limit=500))):
-            assumptions = job.certificate.assumptions if job.certificate else []
+            assumptions = job.certificate.assumptions if job.certificate and not job.erasure else []
             if patch := next((each.patch for each in assumptions if each.patch), None):
                 problems[job.id] = merged(self.problem(job.id), patch)
         if not problems:

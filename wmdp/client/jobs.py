@@ -114,7 +114,9 @@ class JobCalls(Connection):
         return document
 
     def _upload_new(self, tables: LocalTables) -> None:
-        for id in tables.contents.keys() - self._uploaded.keys():
+        for id in tables.contents:
+            if id in self._uploaded and self._is_stored(id):
+                continue
             try:
                 self.upload(tables.contents[id])
             except ServiceError as error:
@@ -122,6 +124,16 @@ class JobCalls(Connection):
                 where = f"{path}: " if path and error.status in (413, 422) else ""
                 raise ServiceError(where + error.detail, error.status) from None
         self._uploaded |= tables.paths
+
+    def _is_stored(self, id: str) -> bool:
+        """An admin may have deleted it since it was uploaded."""
+        try:
+            self._request("GET", path_of("datasets", id))
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
 
     def _submit(self, reply: type[Reply], path: str, body: Any, key: str | None) -> Reply:
         request = as_json(body)

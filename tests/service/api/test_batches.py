@@ -186,7 +186,7 @@ def test_results_end_with_the_recommendation_which_a_revocation_withdraws(server
     id = results(server, batch)[1]["certificate_id"]
     server.post(f"/v1/certificates/{id}/revoke", json={"reason": "A faulty meter."})
     kept, revoked, failed = results(server, batch)
-    assert list(kept)[-2:] == ["recommendation", "recommendation_text"]
+    assert list(kept)[-3:] == ["recommendation", "recommendation_text", "erased_at"]
     assert [row["recommendation"] for row in (kept, revoked, failed)] == ["use", "revoked", ""]
     signed = server.read(f"/v1/certificates/{kept['certificate_id']}")["recommendation"]
     assert (kept["recommendation_text"], kept["optimal"]) == (signed["text"], "true")

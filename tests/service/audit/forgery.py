@@ -59,7 +59,7 @@ class Forgery:
     @classmethod
     def of_result(cls, result):
         """From what `wmdp_engine.certify` returns."""
-        certificate = result.certificate.model_dump(mode="json", exclude={"revocation"})
+        certificate = result.certificate.model_dump(mode="json", exclude={"revocation", "erasure"})
         return cls(certificate | {"id": uuid4().hex, "issued_at": TIME}, result.files)
 
     @classmethod

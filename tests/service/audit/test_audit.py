@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from service.audit.keys import Signer
-from service.audit.records import Activated, KeyRetired, Revoked
+from service.audit.records import Activated, Deleted, KeyRetired, Revoked
 from service.store import certificates, jobs, log, outcomes, tables
 from service.store.log_tables import log_entries, log_head
 from service.store.payloads import Request, Solved
@@ -49,6 +49,7 @@ class Records:
         shop = SHOP | {"model": model, "series": "..", "labels": {"a": "b"}, "sample_advice": False}
         server.run(shop | {"labels": {"script": "raise"}})
         server.run(PLAN)
+        self._remove_some(shop)
         revoked = server.certify(SHOP | {"series": "..", "policy": {"table": policy}})["id"]
         batch = server.submit_batch([shop | {"policy": {"table": policy}}], wait=60)
         self.job = server.finish(batch["job_ids"][0])
@@ -56,6 +57,17 @@ class Records:
         for id in (revoked, self.certificate):
             server.post(f"/v1/certificates/{id}/activate").raise_for_status()
         server.post(f"/v1/certificates/{revoked}/revoke", json={"reason": "old"}).raise_for_status()
+
+    def _remove_some(self, shop):
+        server = self.server
+        self.deleted = server.upload(b"demand\n4\n2\n5\n")
+        mistaken = shop | {"model": shop["model"] | {"data": {"dataset": self.deleted}}}
+        policy = {"table": {"columns": {"stock": list(range(7)), "order": [1] + [0] * 6}}}
+        mistaken |= {"policy": policy}
+        self.erased_failure = server.run(mistaken | {"labels": {"script": "raise"}})
+        self.erased = server.finish(server.submit_batch([mistaken])["job_ids"][0])
+        path = f"/v1/jobs/{self.erased['id']}/erase"
+        server.post(path, json={"reason": "names"}).raise_for_status()
 
     def audit(self, *options):
         return wmdp("audit", "--server", self.server.base_url, "--key", self.key, *options)
@@ -147,7 +159,14 @@ def test_an_honest_server_passes(records, tmp_path):
     saved = tmp_path / "checkpoint.json"
     code, printed = records.audit("--save", saved)
     assert code == 0, printed
-    for fact in ("all 4 jobs", "all 2 certificates (1 revoked)", "every bound holds", "3 changes"):
+    for fact in (
+        "all 6 jobs",
+        "all 3 certificates (1 revoked, 1 erased)",
+        "every bound holds",
+        "3 changes",
+        f"certificate {records.erased['certificate']['id']}: its data were erased at",
+        f"data set {records.deleted} was deleted at",
+    ):
         assert fact in printed
     assert records.audit("--save", saved)[0] == 2
     saved.write_text(json.dumps(json.loads(saved.read_text()), indent=2), encoding="utf-16")
@@ -159,11 +178,47 @@ def test_an_honest_server_passes(records, tmp_path):
 @pytest.mark.parametrize("place", COLUMNS)
 def test_an_edited_row_is_caught(records, place):
     name, column = place.split(".")
-    table, row = TABLES[name], records.typical_row(name)
+    assert_edit_is_caught(records, name, column, records.typical_row(name))
+
+
+def assert_edit_is_caught(records, name, column, row):
+    table = TABLES[name]
     with records.changed(
         table.update().where(this(table, row)).values({column: edited(column, row[column])})
     ):
         records.assert_caught()
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        *(f"certificates.{name}" for name in ("document", "envelope", "files", "verdict")),
+        *(f"jobs.{name}" for name in ("problem_blob", "name", "series", "labels", "error")),
+        *(f"log_entries.{name}" for name in ("leaf", "type", "job_id", "certificate_id")),
+    ],
+)
+def test_an_edit_to_what_an_erasure_left_is_caught(records, place):
+    name, column = place.split(".")
+    job = records.erased_failure if name == "jobs" else records.erased
+    row = [row for row in records.rows(name) if job["id"] in (row.get("job_id"), row.get("id"))][-1]
+    assert_edit_is_caught(records, name, column, row)
+
+
+def test_data_that_are_missing_without_a_signed_entry_are_caught(records):
+    files = records.typical_row("certificates")["files"]
+    for digest in (files["columns/0.npy"], records.typical_row("jobs")["problem_blob"]):
+        with records.changed(tables.blobs.delete().where(tables.blobs.c.digest == digest)):
+            records.assert_caught()
+
+
+def test_a_deletion_does_not_excuse_the_loss_of_a_later_upload(records):
+    database, signer = records.database, Signer.load(records.site.settings.signing_key_path)
+    request = Request(b"{}", None, None, {}, {records.deleted: "model.data"}, [], {})
+    with records.changed():
+        with database.write() as connection:
+            jobs.add(connection, {"later": request}, None, None)
+        outcomes.cancel_job(database, signer, "later")
+        records.assert_caught(f"data set {records.deleted}: /v1/datasets/")
 
 
 @pytest.mark.parametrize("name", COVERED)
@@ -253,9 +308,14 @@ def test_a_signed_entry_that_breaks_the_rules_is_caught(records):
     signer = Signer.load(records.site.settings.signing_key_path)
     with records.database.read() as connection:
         revocation = log.latest(connection)[0].event
+        erasure = log.latest(connection, log_entries.c.type == "erasure")[-1].event
     for event, cause in (
         (revocation, "was revoked, or never issued"),
         (Activated(certificate_id="none", series="s", by=None), "was revoked, or never issued"),
+        (erasure.model_copy(update={"job_id": "none"}), "was erased before, or has not ended"),
+        (erasure.model_copy(update={"job_id": records.job["id"]}), "names another certificate"),
+        (Activated(certificate_id=erasure.certificate_id, series="s", by=None), "which was erased"),
+        (Deleted(dataset=records.dataset, by=None), "which a certificate uses"),
         (KeyRetired(key_id=signer.public.id), "retires a key other than"),
     ):
         with records.changed():
@@ -304,6 +364,7 @@ def test_a_server_at_work_passes(records):
             server.post(f"{path}/activate").raise_for_status()
             server.submit_batch([MACHINE] * 2)
             server.post(f"{path}/revoke", json={"reason": "next"}).raise_for_status()
+            server.post(f"{path}/erase", json={"reason": "done"}).raise_for_status()
         server.certify(MACHINE)
 
     with ThreadPoolExecutor() as pool:

@@ -190,6 +190,12 @@ class Revocation(Answer):
     revoked_by: str | None = None
 
 
+class Erasure(Answer):
+    reason: str
+    erased_at: str
+    erased_by: str | None = None
+
+
 class Recommendation(Answer):
     """What to do about a certificate. Programs read `action`; the wording may change."""
 
@@ -222,7 +228,8 @@ class Certificate(Answer):
     target: Literal["met", "missed", "undecided"] | None
     confidence: float
     revocation: Revocation | None = None
-    """The one field outside the signature."""
+    erasure: Erasure | None = None
+    """Given once its data are erased. It and `revocation` are outside the signature."""
     loss_bound: float
     optimal: bool = False
     """The bound is 0, up to rounding. Format 1 says so only in its summary."""
