@@ -4,13 +4,11 @@ import logging
 
 from fastapi import APIRouter, Request
 
-from service.api import bodies
 from service.api.access import Admin
 from service.api.context import Service
 from service.api.errors import declared
-from service.api.series import Withdrawal, logged_change
+from service.api.series import Withdrawal, logged_change, reason_in
 from service.api.specification import json_body
-from service.documents import read_as
 from service.store import removal
 from wmdp.schemas import Removal
 
@@ -42,12 +40,10 @@ async def erase_certificate(id: str, request: Request, service: Service, by: Adm
     The signed certificate, its digests and its entry in the log stay. So does whatever another
     certificate needs, and `kept` lists it. It answers 409 while the certificate is in force.
     """
-    reason = read_as(Withdrawal, await bodies.read(request)).reason
-    return await logged_change(service, removal.erase_certificate, id, reason, by)
+    return await logged_change(service, removal.erase_certificate, id, await reason_in(request), by)
 
 
 @router.post("/jobs/{id}/erase", tags=["jobs"], responses=_REFUSALS, openapi_extra=_REASON)
 async def erase_job(id: str, request: Request, service: Service, by: Admin) -> Removal:
     """The same as a certificate's `erase`, for any job that has ended. Needs the scope `admin`."""
-    reason = read_as(Withdrawal, await bodies.read(request)).reason
-    return await logged_change(service, removal.erase_job, id, reason, by)
+    return await logged_change(service, removal.erase_job, id, await reason_in(request), by)

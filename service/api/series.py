@@ -61,8 +61,7 @@ async def activate_certificate(
 )
 async def revoke_certificate(id: str, request: Request, service: Service, by: Admin) -> Certificate:
     """Withdraw it for good. Its `actions` then answers 410. Needs the scope `admin`."""
-    withdrawal = await run_in_threadpool(read_as, Withdrawal, await bodies.read(request))
-    return await logged_change(service, series.revoke, id, withdrawal.reason, by)
+    return await logged_change(service, series.revoke, id, await reason_in(request), by)
 
 
 @router.get("/series/{name:path}", responses=declared(404))
@@ -77,7 +76,13 @@ async def get_series(
     return await service.read(series.standing, name, timestamp(at) if at else None)
 
 
-async def logged_change(service: Context, change: Callable[..., Changed], *arguments: Any) -> Changed:
+async def reason_in(request: Request) -> str:
+    return (await run_in_threadpool(read_as, Withdrawal, await bodies.read(request))).reason
+
+
+async def logged_change(
+    service: Context, change: Callable[..., Changed], *arguments: Any
+) -> Changed:
     try:
         changed = await run_in_threadpool(change, service.database, service.signer, *arguments)
     except series.ConflictError as conflict:
