@@ -25,8 +25,8 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def is_ready(url: str) -> bool:
-    with suppress(ServiceError), Client(url, patience=0) as client:
+def is_ready(client: Client) -> bool:
+    with suppress(ServiceError):
         client.get("/readyz")
         return True
     return False
@@ -40,10 +40,13 @@ def main(folder: Path) -> int:
         command = [WMDP, "serve", *options]
         server = subprocess.Popen(command, env=DEFAULTS, stdout=output, stderr=output)
     try:
-        while not is_ready(url):
-            if server.poll() is not None:
-                sys.exit(log.read_text())
-            time.sleep(0.2)
+        # While the server starts on one core, this compiles what the example needs on another.
+        subprocess.run([WMDP, "certify", EXAMPLE], env=DEFAULTS, capture_output=True)
+        with Client(url, patience=0) as client:
+            while not is_ready(client):
+                if server.poll() is not None:
+                    sys.exit(log.read_text())
+                time.sleep(0.2)
         print(f"\n$ wmdp certify examples/{EXAMPLE.name} --server {url}", flush=True)
         status = subprocess.call([WMDP, "certify", EXAMPLE, "--server", url], env=DEFAULTS)
         if not status and sys.stdout.isatty():

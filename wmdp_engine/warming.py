@@ -33,11 +33,11 @@ _DISCOUNTED = {"type": "discounted", "discount": 0.5}
 def warm_up() -> None:
     """The commonest loops come first, as a new server takes jobs meanwhile."""
     _equations([{"name": "z", **_WHOLE}], "x", "z")
+    nominal.warm_up()
     _equations([{"name": "w", **_NAMED}, {"name": "z", **_WHOLE}, _KNOWN], "w", "w", "z")
     _plants()
-    nominal.warm_up()
     _solve(_SHARED | {"type": "transitions"}, _DISCOUNTED, _two_rows("x", "u", "next_x"))
-    _run_that_ends()
+    _finite_models()
     rows = sparse.csr_array(np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]]))
     for points in (None, np.arange(4.0)[:, None], np.arange(8.0).reshape(4, 2) ** 2):
         row_distances(rows[[0]], rows[[1]], StateMetric(4, points))
@@ -64,13 +64,18 @@ def _plants() -> None:
     plant = {"state": [{"name": "x", "cells": 2, **line}], "action": [{"name": "u", **line}]}
     still = _SHARED | plant | {"type": "dynamics"}
     _solve(still, _DISCOUNTED, {})
-    drifting = still | {"noise": [_KNOWN], "next": {"x": "x + y - u"}}
+    plane = [{"name": name, "cells": 2, **line} for name in "xv"]
+    drifting = still | {"state": plane, "noise": [_KNOWN], "next": {"x": "x + y - u", "v": "x"}}
     _solve(drifting, {"type": "probability", "reach": "x >= 0.5"}, {})
 
 
-def _run_that_ends() -> None:
+def _finite_models() -> None:
     """A free loop, a choice and a cost: every loop of the search for runs that end."""
     moves = {"state": [0, 1, 1], "action": [0, 0, 1], "next_state": [1, 0, 2], "cost": [0, 0, 1]}
-    table = {name: np.array(x, float) for name, x in (moves | {"probability": [1] * 3}).items()}
     finite = {"type": "finite", "table": {"file": "given"}, "terminal": [2]}
-    _solve(finite, {"type": "total"}, {TABLE: Samples(table)})
+    for laws, criterion in (
+        ({"probability": [1] * 3}, {"type": "total"}),
+        ({"lower": [0.5] * 3, "upper": [1] * 3}, _DISCOUNTED),
+    ):
+        table = {name: np.array(x, float) for name, x in (moves | laws).items()}
+        _solve(finite, criterion, {TABLE: Samples(table)})

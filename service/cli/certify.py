@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from service.cli.files import check_policy_path, write_policy
-from service.cli.loading import loading
 from service.cli.mending import MOST_ROUNDS, changes, next_patch
 from service.cli.options import NOT_CERTIFIED, AsJson, connect
+from service.loading import loading
 from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from service.cli.certify import ProblemFile
-from service.cli.loading import loading
+from service.loading import loading
 
 if TYPE_CHECKING:
     from wmdp_engine.formats.selection import Selection

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from service.loading import loading
+
 DataDir = Annotated[
     Path | None,
     typer.Option(
@@ -23,15 +25,17 @@ def serve(
     data_dir: DataDir = None,
 ) -> None:
     """Serve the API and run jobs, on SQLite unless WMDP_DATABASE_URL is set."""
-    from service.api import server
-    from service.settings import load_settings
+    with loading():
+        from service.api import server
+        from service.settings import load_settings
 
     server.serve(load_settings(host=host, port=port, data_dir=data_dir))
 
 
 def worker(data_dir: DataDir = None) -> None:
     """Run more jobs from the same database."""
-    from service.jobs.worker import work
-    from service.settings import load_settings
+    with loading():
+        from service.jobs.worker import work
+        from service.settings import load_settings
 
     work(load_settings(data_dir=data_dir))

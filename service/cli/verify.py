@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from service.cli.loading import loading
 from service.cli.options import AsJson
 from service.launcher import INVALID, crashed
+from service.loading import loading
 from wmdp_engine.trusted.errors import ProblemError
 
 if TYPE_CHECKING:

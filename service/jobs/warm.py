@@ -5,12 +5,14 @@ import os
 
 from service import logs
 from service.jobs.compiling import load_engine
+from service.loading import loading
 
 logs.configure("warning")
-for module in ("cli", "jobs.exporting", "jobs.intake", "jobs.solving"):
-    importlib.import_module(f"service.{module}")
-importlib.import_module("wmdp.audit.verification")
-importlib.import_module("wmdp_engine.certify")
+with loading():
+    for module in ("cli", "jobs.exporting", "jobs.intake", "jobs.solving"):
+        importlib.import_module(f"service.{module}")
+    importlib.import_module("wmdp.audit.verification")
+    importlib.import_module("wmdp_engine.certify")
 # With no writable home, matplotlib keeps its font list in a temporary folder. Make that once, here,
 # or each child that draws would make its own, and leave it behind when it is killed.
 if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111 (Path raises if there is none)

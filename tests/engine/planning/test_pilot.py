@@ -3,7 +3,7 @@ import pytest
 
 from tests.engine.pipeline import changed
 from tests.engine.truth import Heater, criterion, integer, shop
-from wmdp_engine import ProblemError, certify, gather_pairs, gather_trajectory
+from wmdp_engine import ProblemError, advising, certify, gather_pairs, gather_trajectory
 
 LAW = np.array([1, 3, 5, 6, 4, 2, 1]) / 22
 ADVISED = {"sample_advice": True}
@@ -110,3 +110,13 @@ def test_a_plans_draws_fill_every_cell():
     assert (counts == 3 * plan.draws_per_pair).all() and log["c"] == np.abs(log["x"]).tolist()
     with pytest.raises(ProblemError, match="return the next state and the cost"):
         gather_pairs(problem, lambda *_: None, plan)
+
+
+def test_the_advice_is_the_same_on_one_thread_as_on_two(monkeypatch):
+    problem = shop(6, setup=2).problem(np.random.default_rng(0).multinomial(200, LAW), **ADVISED)
+    found = []
+    for threads in (1, 2):
+        monkeypatch.setattr(advising, "THREADS", threads)
+        certificate = certify(problem).certificate
+        found.append((certificate.sample_size, certificate.tolerance))
+    assert found[0] == found[1] and all(found[0])
