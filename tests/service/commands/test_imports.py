@@ -20,9 +20,17 @@ SERVICE = {"dbos", "fastapi", "httpx", "sqlalchemy"}
 NUMBA_COMPILER = "numba.cpython.setobj"
 
 
-def imported_by(*arguments):
-    printed = subprocess.check_output([sys.executable, "-c", PROGRAM, *arguments], cwd=ROOT)
+def imported_by(*arguments, program=PROGRAM):
+    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], cwd=ROOT)
     return set(printed.splitlines()[-1].decode().split())
+
+
+@pytest.fixture(scope="module")
+def avoidable():
+    """Older versions of scipy and numba import some of these themselves."""
+    warm_up()
+    own = imported_by(program="import sys, numba, scipy.sparse, scipy.special; print(*sys.modules)")
+    return {NUMBA_COMPILER, *SELDOM_NEEDED, *SERVICE} - own
 
 
 def test_help_imports_no_mathematics():
@@ -32,8 +40,7 @@ def test_help_imports_no_mathematics():
 
 
 @pytest.mark.parametrize("command", ["check", "certify"])
-def test_a_small_problem_imports_only_what_it_needs(command):
-    warm_up()
+def test_a_small_problem_imports_only_what_it_needs(command, avoidable):
     imported = imported_by(command, "examples/inventory.json")
     assert "numba" in imported
-    assert not imported & {NUMBA_COMPILER, *SELDOM_NEEDED, *SERVICE}
+    assert sorted(imported & avoidable) == []
