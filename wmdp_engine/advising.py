@@ -6,6 +6,7 @@ from functools import partial
 
 from wmdp_engine.comparing.improvement import in_words
 from wmdp_engine.explain.circumstances import Circumstances
+from wmdp_engine.explain.mixing import Unmixed
 from wmdp_engine.explain.recommendation import recommendation_of
 from wmdp_engine.explain.shapes import policy_in_words
 from wmdp_engine.explain.solved import Solved
@@ -72,7 +73,11 @@ def _is_small(claims: Stated) -> bool:
 
 
 def recommend(
-    certificate: Certificate, stated: Problem, claims: Stated, overflows: dict[str, float]
+    certificate: Certificate,
+    stated: Problem,
+    claims: Stated,
+    overflows: dict[str, float],
+    unmixed: Unmixed | None,
 ) -> None:
     """It reads the rest of the certificate, so it comes last."""
     problem = stated.at()
@@ -84,7 +89,7 @@ def recommend(
         cost.append(in_words(certificate.improvement))
     certificate.recommendation = recommendation_of(
         certificate,
-        Circumstances.of(certificate, problem, overflows, claims.rounding),
+        Circumstances.of(certificate, problem, overflows, claims.rounding, unmixed),
         policy_in_words(stated, claims.found.policy).headline,
         " ".join(cost),
     )

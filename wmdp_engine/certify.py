@@ -14,6 +14,7 @@ from wmdp_engine.decisions import DecisionTable
 from wmdp_engine.explain.assumptions import assumptions_of
 from wmdp_engine.explain.attribution import log_importance
 from wmdp_engine.explain.certificate import certificate_of, values_of
+from wmdp_engine.explain.mixing import why_unmixed
 from wmdp_engine.explain.overflow import overflow_warnings, overflows_of
 from wmdp_engine.explain.wording import idle_declarations, warnings_of
 from wmdp_engine.formats.sources import LocalSources, Sources
@@ -104,8 +105,10 @@ def certify(
         certificate.summary += f" {in_words(certificate.improvement)}"
         files |= exhibits
     importance, overflows = log_importance(claims, witness), overflows_of(problem, claims)
+    unmixed = why_unmixed(solved)
     certificate.warnings = [
         *overflow_warnings(overflows),
+        *([unmixed.warning] if unmixed else []),
         *warnings_of(problem, claims.model, solved.learned_estimate, importance),
         *idle_declarations(stated, tables),
         *inputs.warnings,
@@ -121,5 +124,5 @@ def certify(
 
     if recipe.shares and problem.sample_advice:
         add_advice(certificate, case, solved, outcome, importance, report)
-    recommend(certificate, stated, claims, overflows)
+    recommend(certificate, stated, claims, overflows, unmixed)
     return Result(certificate, None, files)

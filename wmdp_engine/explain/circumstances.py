@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from wmdp_engine.explain.mixing import Unmixed
 from wmdp_engine.trusted.documents.certificate import Certificate
 from wmdp_engine.trusted.documents.models import NO_ACTION, Dynamics, Finite
 from wmdp_engine.trusted.documents.request import Problem
@@ -31,6 +32,8 @@ class Circumstances:
     """How wide rounding alone can make the value's range."""
     has_start: bool = True
     has_input: bool = True
+    unmixed: Unmixed | None = None
+    """Why the average criterion does not fit the model."""
 
     @classmethod
     def of_stored(cls, certificate: Certificate) -> "Circumstances":
@@ -47,6 +50,7 @@ class Circumstances:
         problem: Problem,
         overflows: dict[str, float],
         rounding: float,
+        unmixed: Unmixed | None,
     ) -> "Circumstances":
         model = problem.model
         states = [] if isinstance(model, Finite) else [s for s in model.state if s.continuous]
@@ -70,6 +74,7 @@ class Circumstances:
             rounding=rounding,
             has_start=bool(problem.start),
             has_input=has_input(problem),
+            unmixed=unmixed,
         )
 
 

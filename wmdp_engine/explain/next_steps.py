@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 from itertools import pairwise
 
 from wmdp_engine.explain.circumstances import Circumstances
+from wmdp_engine.explain.mixing import Unmixed
 from wmdp_engine.explain.plain import (
     capitalized,
     doubts_in_words,
@@ -54,6 +55,20 @@ def for_overflows(shares: Mapping[str, float]) -> str:
         others and f"The same goes for {others}.",
         "Widen the range, or allow stronger actions. If the real plant does stop at that limit, "
         'say so with "outside": "saturate".',
+    )
+
+
+def criterion_holds_it_up(unmixed: Unmixed, certificate: Certificate, case: Circumstances) -> bool:
+    """Whether more data or cells would be in vain. `paired` can get below a spread of gains."""
+    spread = unmixed.spread
+    return spread is None or _accepted(certificate, case) < spread <= certificate.loss_bound
+
+
+def for_criterion(unmixed: Unmixed, certificate: Certificate, case: Circumstances) -> str:
+    return _joined(
+        _too_wide(certificate, case),
+        f"The `average` criterion does not fit: {unmixed.cause}.",
+        unmixed.remedy,
     )
 
 

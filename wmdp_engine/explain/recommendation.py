@@ -72,6 +72,8 @@ def _first_that_fits(certificate: Certificate, case: Circumstances) -> tuple[Nex
         return "replace_policy", next_steps.for_poor_policy(certificate, case)
     if usable(certificate):
         return "use", next_steps.for_use(certificate, case)
+    if case.unmixed and next_steps.criterion_holds_it_up(case.unmixed, certificate, case):
+        return "revise_model", next_steps.for_criterion(case.unmixed, certificate, case)
     grid = _grid_holds_it_up(certificate, case)
     if limits and limits.status != "met":
         return "refine" if grid and not limits.samples_needed else "gather_data", (

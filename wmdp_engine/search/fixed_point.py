@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wmdp_engine.search.stalling import End, better
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.models.abstraction import Backups
 from wmdp_engine.trusted.parallel import compiled
@@ -20,6 +21,8 @@ ENTRY_WORK = 50
 MEMORY = 8
 INNER_STEPS = 60
 PATIENCE = 12
+# Undamped steps never settle on a periodic chain.
+DAMPING = 0.7
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Iteration:
         self._listed = np.append(operator.choices[offered], -1)
         self._rows, self._places = _distinct(self._listed[:-1])
         self.budget = MAX_WORK
+        self.least_progress = 1e-3
+        """A round that takes less than this share off the change is idle."""
         self.capped = False
         """Whether the work budget ran out before the change settled."""
 
@@ -60,19 +65,30 @@ class Iteration:
     ) -> Vector:
         """`tolerance(v, change)` gives the size of change that is small enough."""
         v, best, best_size, idle = start, start, np.inf, 0
+        bounds_gain = self.operator.shifts and self.operator.discount == 1
+        tightest = resumed = None
         while True:
             image, chosen = self.image(v)
             change = image - v
             size = self._size(change)
-            idle = 0 if size < best_size * 0.999 else idle + 1
+            idle = 0 if size < best_size * (1 - self.least_progress) else idle + 1
             if size < best_size:
                 best, best_size = v, size
             enough = max(tolerance(v, change), 64 * EPSILON * float(np.abs(v).max()))
-            if not size > enough or idle > (1 if best_size < 30 * enough else patience):
-                return best
-            if self.work > self.budget:
-                self.capped = True
-                return best
+            if bounds_gain:
+                end = End(v, change, self.operator.side)
+                tightest = better(tightest or end, end)
+                resumed = end if resumed is None or end.top <= resumed.top else resumed
+            done = not size > enough or idle > (1 if best_size < 30 * enough else patience)
+            if done or self.work > self.budget:
+                self.capped |= not done
+                return tightest.v if tightest else best
+            if tightest and resumed and idle % 3 == 2:
+                resumed, stalled = self._swept(resumed)
+                if stalled:
+                    return better(tightest, resumed).v
+                v = resumed.v
+                continue
             share = 0.02 if self._rows.size > 1.5 * _distinct(chosen)[0].size else 0.0
             v = self._evaluate(v, change, chosen, max(enough / 2, share * size), idle)
 
@@ -83,13 +99,24 @@ class Iteration:
         best, places = _picked(backed, self._starts, 1.0 if largest else -1.0)
         return self._finished(best), self._listed[places]
 
+    def _swept(self, end: End) -> tuple[End, bool]:
+        """After a round of plain sweeps, and whether its last two thirds were in vain."""
+        earlier = end
+        for sweep in range(1, 3 * INNER_STEPS):
+            v = end.v + DAMPING * (end.change - end.change.mean())
+            end = End(v, self.image(v)[0] - v, end.side)
+            if self.work > self.budget:
+                return end, False
+            if sweep == INNER_STEPS:
+                earlier = end
+        return end, not end.improves_on(earlier)
+
     def _evaluate(
         self, v: Vector, change: Vector, chosen: Indices, enough: float, idle: int
     ) -> Vector:
         """Approach the fixed point of the chosen rows alone."""
         rows, places = _distinct(chosen)
-        # Undamped steps never settle on a periodic chain.
-        damping = 0.7 if self.operator.discount > 0.995 else 1.0
+        damping = DAMPING if self.operator.discount > 0.995 else 1.0
         mixer, size, plain = _Anderson(v.size), self._size(change), 0
         # After rounds with no progress, plain steps follow the path that is sure to converge.
         for _ in range(INNER_STEPS * (1 + idle)):

@@ -7,10 +7,11 @@ import numpy as np
 
 from wmdp_engine.search.couples import search_couples
 from wmdp_engine.search.ending import search_ending
-from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
+from wmdp_engine.search.fixed_point import PATIENCE, Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import Solution, solve_model
 from wmdp_engine.search.nominal.criteria import with_outside
 from wmdp_engine.search.proposal import CUT_SHORT, Proposal
+from wmdp_engine.search.stalling import End
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.bracket import BracketWitness, backed_up, value_bound
 from wmdp_engine.trusted.bounds.check import check, in_reference
@@ -33,6 +34,10 @@ BRACKET_TOLERANCE = 2e-4
 WORTH_CHANGING = 0.01
 # The ends of an interval model's value are its answer, so both shares are this much smaller.
 FOR_INTERVALS = 1e-5
+# A start is dropped if its bound on the gain misses the costs' range by this many times that range.
+FAR_OFF = 100
+# Such a model's bracket stays wide, so its search goes on only while it clearly gains.
+SHORT_PATIENCE, CLEAR_PROGRESS = 2, 0.01
 
 __all__ = ["CUT_SHORT", "nominal_solution", "search"]
 
@@ -105,6 +110,8 @@ class _Searcher:
             rows = np.flatnonzero(learned & np.reshape(going | ~going.any(), (-1, 1)))
             low, high = (model.backups.q(best.relative, side, rows) for side in Side)
             self.width = float(np.median(high - low))
+            if isinstance(self.criterion, Average):
+                self.width = min(self.width, float(np.ptp(model.cost_range)))
         witness.bracket = BracketWitness(
             self._settle(best.relative, Side.LOWER, model.allowed_somewhere),
             self._settle(own.relative, Side.UPPER, certified),
@@ -157,10 +164,20 @@ class _Searcher:
         iteration = Iteration(
             Operator(model.backups, side, choices_of(among), beta, not finish, finish, choosing)
         )
-        found = iteration.settle(start, lambda *_: self._tolerance)
+        patience = PATIENCE
+        if isinstance(self.criterion, Average) and self._far_off(iteration, start):
+            start, patience = np.zeros_like(start), SHORT_PATIENCE
+            iteration.least_progress = CLEAR_PROGRESS
+        found = iteration.settle(start, lambda *_: self._tolerance, patience)
         self.warnings += [CUT_SHORT] * iteration.capped
         self.sweeps = max(self.sweeps, iteration.sweeps)
         return found
+
+    def _far_off(self, iteration: Iteration, bias: Vector) -> bool:
+        """A model that hardly mixes has a huge bias, which any doubt of a row turns into error."""
+        side, costs = iteration.operator.side, np.array(self.model.cost_range)
+        end = End(bias, iteration.image(bias)[0] - bias, side).stated
+        return bool(end - (side * costs).max() > FAR_OFF * np.ptp(costs))
 
     def _add_couples(self, witness: Witness, best: Solution, own: Solution) -> None:
         model, coupling, criterion = self.model, self.model.coupling(), self.criterion

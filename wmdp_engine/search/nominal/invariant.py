@@ -5,19 +5,25 @@ from scipy import sparse
 
 from wmdp_engine.search.nominal.banded import Band
 from wmdp_engine.search.nominal.rows import Rows
-from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.arrays import Indices, Vector
 
 
-def invariant_law(chain: sparse.csr_array) -> Vector | None:
-    """The chain's one invariant law, or None if it has several."""
+def closed_classes(chain: sparse.csr_array) -> Indices:
+    """A label for each set of states that reach each other and nothing else; −1 for the rest."""
     graph = chain > 0
     count, labels = sparse.csgraph.connected_components(graph, connection="strong")
     sources, targets = graph.nonzero()
     closed = np.ones(count, bool)
     closed[labels[sources[labels[sources] != labels[targets]]]] = False
-    if closed.sum() != 1:
+    return np.where(closed[labels], np.cumsum(closed)[labels] - 1, -1)
+
+
+def invariant_law(chain: sparse.csr_array) -> Vector | None:
+    """The chain's one invariant law, or None if it has several."""
+    labels = closed_classes(chain)
+    if labels.max() != 0:
         return None
-    members = np.flatnonzero(closed[labels])
+    members = np.flatnonzero(labels == 0)
     law = np.zeros(labels.size)
     law[members] = _irreducible_law(chain[members][:, members])
     return law
