@@ -34,7 +34,7 @@ def search_couples(
     which took this many `sweeps` to find: a slower system affords fewer couples.
     """
     discounted, horizon = criterion.ranks_states, criterion.horizon
-    couples = reachable_couples(race, sweeps)
+    couples = reachable_couples(race, sweeps, whole=not discounted)
     if couples is None:
         return None, False
     ahead = None if stopped is None else Kept(race, couples, stopped)
@@ -50,7 +50,12 @@ def search_couples(
         return max(1e-3 * abs(float(loss)) / horizon, 1e-11 * scale)
 
     operator = Operator(
-        graph, Side.UPPER, graph.choices, criterion.beta, graph.closed and not ahead
+        graph,
+        Side.UPPER,
+        graph.choices,
+        criterion.beta,
+        graph.closed and not ahead,
+        only=graph.only,
     )
     iteration = Iteration(operator)
     values = iteration.settle(guess[0][x] - guess[1][y], tolerance)
@@ -79,8 +84,11 @@ def couples_by_step(races: Sequence[Race]) -> CouplesWitness | None:
     return CouplesWitness(np.concatenate(kept))
 
 
-def reachable_couples(race: Race, sweeps: int) -> Indices | None:
-    """Outward from the diagonal under any noise, as far as the work budget goes."""
+def reachable_couples(race: Race, sweeps: int, whole: bool = False) -> Indices | None:
+    """Outward from the diagonal under any noise, as far as the work budget goes.
+
+    With `whole`, nothing is returned unless that is all the way.
+    """
     bins, actions = len(race.coupling.successors), race.rival.shape[1]
     affordable = MAX_WORK / (3 * sweeps)
     most_couples = min(MAX_CHOICES / actions, affordable / (ENTRY_WORK + bins))
@@ -91,13 +99,17 @@ def reachable_couples(race: Race, sweeps: int) -> Indices | None:
         fresh = _absent(race.branches(frontier)[0], branches)
         if branches.size + fresh.size > most_branches:
             share = (most_branches - branches.size) / fresh.size
-            return _joined(kept, _nearest(race, frontier, share)) if kept.size else None
+            return (
+                _joined(kept, _nearest(race, frontier, share)) if kept.size and not whole else None
+            )
         kept, branches = _joined(kept, frontier), _joined(branches, fresh)
         if not fresh.size:
             break
         steps = race.steps(fresh)
         frontier = _absent(np.unique(race.key(steps.x, steps.y)), kept)
         if frontier.size > max(most_couples - kept.size, 0):
+            if whole:
+                return None
             frontier = _nearest(race, frontier, (most_couples - kept.size) / frontier.size)
         if not frontier.size:
             break

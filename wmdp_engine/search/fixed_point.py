@@ -40,6 +40,8 @@ class Operator:
     """What becomes of the chosen backups, such as the payoff where a run stops."""
     choosing: bool = False
     """The UPPER side takes the least backup, as the policy with the best guarantee does."""
+    only: Callable[[Indices], Backups] | None = None
+    """The backups of some rows alone, where it pays to copy those together."""
 
 
 def choices_of(mask: Mask) -> Indices:
@@ -116,6 +118,7 @@ class Iteration:
     ) -> Vector:
         """Approach the fixed point of the chosen rows alone."""
         rows, places = _distinct(chosen)
+        part = self.operator.only(rows) if self.operator.only else None
         damping = DAMPING if self.operator.discount > 0.995 else 1.0
         mixer, size, plain = _Anderson(v.size), self._size(change), 0
         # After rounds with no progress, plain steps follow the path that is sure to converge.
@@ -123,7 +126,7 @@ class Iteration:
             step = damping * (change - change.mean() if self.operator.shifts else change)
             mixed = mixer.mix(v, step) if plain <= 0 and idle % 3 < 2 else None
             trial = v + step if mixed is None else mixed
-            trial_change = self._finished(self._backed_up(trial, rows)[places]) - trial
+            trial_change = self._finished(self._backed_up(trial, rows, part)[places]) - trial
             trial_size, plain = self._size(trial_change), plain - 1
             if mixed is not None and not trial_size < size * (1.5 if idle == 0 else 1.0):
                 mixer, plain = _Anderson(v.size), 3
@@ -133,12 +136,12 @@ class Iteration:
                 break
         return v
 
-    def _backed_up(self, v: Vector, rows: Indices) -> Vector:
+    def _backed_up(self, v: Vector, rows: Indices, part: Backups | None = None) -> Vector:
         backups = self.operator.backups
         self.work += rows.size * backups.row_work + ENTRY_WORK * v.size
         self.work += CALL_WORK + getattr(backups, "call_work", 0.0)
         self.sweeps += 1
-        return self.operator.backups.q(v, self.operator.side, rows)
+        return part.q(v, self.operator.side) if part else backups.q(v, self.operator.side, rows)
 
     def _finished(self, image: Vector) -> Vector:
         return image if self.operator.finish is None else self.operator.finish(image)

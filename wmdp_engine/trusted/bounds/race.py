@@ -6,6 +6,7 @@ States at which π makes the same move share their row of R, which is kept under
 A branch is a move of π beside a move of the rival, evaluated once for all couples that have it.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wmdp_engine.trusted.arrays import Indices, Mask, Vector
-from wmdp_engine.trusted.models.abstraction import Backups, Coupling
+from wmdp_engine.trusted.models.abstraction import Coupling
+from wmdp_engine.trusted.parallel import in_threads
 from wmdp_engine.trusted.rounding import Side
-from wmdp_engine.trusted.space.boxes import distinct
+from wmdp_engine.trusted.space.boxes import BLOCK_ENTRIES, distinct
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,11 @@ class Race:
         own, other = np.divmod(branches, coupling.classes.size)
         # A pair beside itself ends in the same state, wherever in its box that is.
         together = (own == other) & coupling.single[own]
-        theirs = np.where(together, boxes.size, coupling.successors.take(other, axis=1))
-        keys = coupling.successors.take(own, axis=1).astype(np.int64) * (boxes.size + 1) + theirs
-        found, entries = distinct(keys, boxes.size * (boxes.size + 1))
+        limit = boxes.size * (boxes.size + 1)
+        successors = coupling.successors.astype(np.int32 if limit < 2**31 else np.int64)
+        theirs = np.insert(successors, coupling.classes.size, boxes.size, axis=1)
+        keys = _added(successors * (boxes.size + 1), own, theirs, np.where(together, -1, other))
+        found, entries = distinct(keys, limit)
         first, second = np.divmod(found, boxes.size + 1)
         same = second == boxes.size
         second = np.where(same, first, second)
@@ -78,6 +82,19 @@ class Race:
         x = boxes.member(first[owner], ranks[0])
         y = np.where(same[owner], x, boxes.member(second[owner], ranks[1]))
         return Steps(own, other, together, entries, first, second, loose, starts, x, y)
+
+
+def _added(first: Vector, own: Indices, second: Vector, other: Indices) -> Vector:
+    """first[:, own] + second[:, other], a block at a time so that the terms stay in the cache."""
+    total = np.empty((len(first), own.size), first.dtype)
+
+    def fill(start: int) -> None:
+        at = slice(start, start + width)
+        np.add(first.take(own[at], axis=1), second.take(other[at], axis=1), out=total[:, at])
+
+    width = max(32, BLOCK_ENTRIES // len(first))
+    in_threads(fill, range(0, own.size, width))
+    return total
 
 
 @dataclass(frozen=True)
@@ -123,13 +140,9 @@ class CoupleGraph:
         coupling, self._capped = race.coupling, ahead is not None
         branches, self.choices = race.branches(couples)
         steps = race.steps(branches)
-        cost = coupling.cost_high.take(steps.own, axis=1) - coupling.cost_low.take(
-            steps.other, axis=1
-        )
+        cost = _added(coupling.cost_high, steps.own, -coupling.cost_low, steps.other)
         cost[:, steps.together] = 0.0
-        self._backups: Backups = coupling.expectation(
-            cost, steps.entries, coupling.classes[steps.own]
-        )
+        self._backups = coupling.expectation(cost, steps.entries, coupling.classes[steps.own])
         self.same_law = coupling.classes[steps.own] == coupling.classes[steps.other]
         race, couples, stopped = ahead or (race, couples, None)
         keys = race.key(steps.x, steps.y)
@@ -155,6 +168,12 @@ class CoupleGraph:
     @property
     def row_work(self) -> float:
         return self._backups.row_work
+
+    def only(self, rows: Indices) -> "CoupleGraph":
+        """With these branches alone, for a search that backs them up many times."""
+        part = copy(self)
+        part._backups = self._backups.only(rows)
+        return part
 
     def q(self, values: Vector, side: Side, rows: Indices | None = None) -> Vector:
         """The one-step bound of each branch."""

@@ -38,6 +38,11 @@ class Backups(Protocol):
         """The one-step bound of each row, or of the given rows, rounded outward."""
 
 
+class Divisible(Backups, Protocol):
+    def only(self, rows: Indices) -> "Divisible":
+        """The backups of these rows, copied together."""
+
+
 class Motion(Backups, Protocol):
     """Backups with no cost and no discount: bounds on E[v(cell of x′)]."""
 
@@ -82,7 +87,7 @@ class Coupling:
     """The moves that stand for one pair alone."""
     classes: Indices
     """For each move, which law the noise has."""
-    expectation: Callable[[Vector, Indices, Indices], Backups]
+    expectation: Callable[[Vector, Indices, Indices], Divisible]
     """Backups over given costs and entries of v (both bins × rows), with each row's class."""
     most_successors: int
 

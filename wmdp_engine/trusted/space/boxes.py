@@ -8,6 +8,9 @@ import numpy as np
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.errors import TooLargeError
 
+# So many numbers stay in the processor's cache.
+BLOCK_ENTRIES = 2**16
+
 
 class Windows:
     """Distinct runs of cells on one axis, each from `first` to `last` inclusive."""
@@ -66,9 +69,16 @@ def distinct(keys: Indices, limit: int) -> tuple[Indices, Indices]:
     if limit > 8 * keys.size + 2**16:
         found, inverse = np.unique(keys, return_inverse=True)
         return found, inverse.reshape(keys.shape).astype(np.int32)
-    present = np.zeros(limit, bool)
-    present[keys] = True
-    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[keys]
+    flat, present = keys.ravel(), np.zeros(limit, bool)
+    blocks = [slice(start, start + BLOCK_ENTRIES) for start in range(0, flat.size, BLOCK_ENTRIES)]
+    for block in blocks:
+        present[flat[block].astype(np.intp)] = True
+    found = np.flatnonzero(present)
+    places, inverse = np.zeros(limit, np.int32), np.empty(flat.size, np.int32)
+    places[found] = np.arange(found.size)
+    for block in blocks:
+        inverse[block] = places.take(flat[block])
+    return found, inverse.reshape(keys.shape)
 
 
 def boxes_around(

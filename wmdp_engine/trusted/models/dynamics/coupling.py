@@ -6,7 +6,7 @@ from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.documents.models import Dynamics
 from wmdp_engine.trusted.documents.recipe import Resolution
 from wmdp_engine.trusted.errors import Unavailable
-from wmdp_engine.trusted.models.abstraction import Backups, Coupling
+from wmdp_engine.trusted.models.abstraction import Coupling
 from wmdp_engine.trusted.models.dynamics.influence import reached_through
 from wmdp_engine.trusted.models.dynamics.outcomes import Outcomes
 from wmdp_engine.trusted.models.pairs import next_expressions
@@ -30,7 +30,7 @@ def couple(
     rows = np.arange(alike.size)
     kept, moves = np.unique(np.where(single | single[alike], rows, alike), return_inverse=True)
 
-    def expectation(cost: Vector, entries: Indices, classes: Indices) -> Backups:
+    def expectation(cost: Vector, entries: Indices, classes: Indices) -> Outcomes:
         bins = np.arange(len(cost), dtype=np.int64)
         arrays = entries, bins[None], cost, cost, bins, classes
         return Outcomes(outcomes.noise, outcomes.discount, np.asarray, *arrays)

@@ -11,8 +11,7 @@ from wmdp_engine.trusted.models.moving import Moving
 from wmdp_engine.trusted.noise.whole import Noise
 from wmdp_engine.trusted.parallel import compiled, in_threads
 from wmdp_engine.trusted.rounding import Side, backup_error
-
-CHUNK_ENTRIES = 2**16
+from wmdp_engine.trusted.space.boxes import BLOCK_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,12 @@ class Outcomes:
         in_threads(fill, list(self._chunks(rows)))
         return side * (result + backup_error(self.noise.terms, self._cost_size[rows], v))
 
+    def only(self, rows: Indices) -> "Outcomes":
+        low = self.cost_low.take(rows, axis=1)
+        high = low if self.cost_high is self.cost_low else self.cost_high.take(rows, axis=1)
+        terms, classes = self.terms.take(rows, axis=1), self.classes[rows]
+        return replace(self, terms=terms, cost_low=low, cost_high=high, classes=classes)
+
     def motion(self) -> Moving:
         """An expected cost is at least the least of its outcomes, which is exact."""
         free, one_bin = np.zeros((1, self.classes.size)), np.zeros_like(self.cost_bins)
@@ -74,15 +79,20 @@ class Outcomes:
 
     def _chunks(self, rows: Indices) -> Iterator[tuple[int, Indices | slice]]:
         """Rows of one class, few enough that their outcomes stay in the processor's cache."""
-        width = max(32, CHUNK_ENTRIES // self.cost_bins.size)
+        width = max(32, BLOCK_ENTRIES // self.cost_bins.size)
         if not self._has_classes:
             yield from ((0, slice(start, start + width)) for start in range(0, rows.size, width))
             return
-        order = np.argsort(self.classes[rows], kind="stable")
-        found, starts = np.unique(self.classes[rows[order]], return_index=True)
-        for joint_class, members in zip(found, np.split(order, starts[1:]), strict=False):
+        classes = self._short_classes[rows]
+        order, ends = np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))
+        for joint_class, members in enumerate(np.split(order, ends[:-1])):
             for start in range(0, members.size, width):
-                yield int(joint_class), members[start : start + width]
+                yield joint_class, members[start : start + width]
+
+    @cached_property
+    def _short_classes(self) -> Indices:
+        """numpy sorts short integers in linear time."""
+        return self.classes.astype(np.min_scalar_type(self.classes.max()))
 
     @cached_property
     def _has_classes(self) -> bool:
@@ -104,6 +114,14 @@ def _outcomes(
     rows: Indices,
 ) -> Vector:
     count, at = rows.size, rows.astype(np.uint64)
+    g = np.empty((cost_bins.size, count))
+    if len(term_bins) == 1 and len(terms) == len(cost) == cost_bins.size:
+        # No line serves two bins, so there is no gain in gathering the lines first.
+        for j in range(cost_bins.size):
+            line, paid, out = terms[term_bins[0, j]], cost[cost_bins[j]], g[j]
+            for c in range(count):
+                out[c] = sign * paid[at[c]] + table[np.uint32(line[at[c]])]
+        return g
     own_terms, own_cost = np.empty((len(terms), count), np.uint32), np.empty((len(cost), count))
     for j in range(len(terms)):
         for c in range(count):
@@ -111,7 +129,7 @@ def _outcomes(
     for j in range(len(cost)):
         for c in range(count):
             own_cost[j, c] = sign * cost[j, at[c]]
-    g, boxes = np.empty((cost_bins.size, count)), np.empty(count, np.uint32)
+    boxes = np.empty(count, np.uint32)
     for j in range(cost_bins.size):
         boxes[:] = 0
         for k in range(len(term_bins)):
