@@ -79,7 +79,7 @@ def _json(path: str, start: str, item: str, megabytes: float, end: str = "") -> 
 _NULLS = {"states": [dict.fromkeys("abcd")] * 100_000}
 _KEYS = dict.fromkeys(map(str, range(300_000)), 0)
 _COLUMN = '{"model": {"data": {"columns": {"x": ['
-_STRAY = [("A1", "demand"), ("A2", 1), ("A3", 2), ("XFD2000", 1)]
+_STRAY = [("A1", "demand"), ("A2", 1), ("A3", 2), ("XFD1800", 1)]
 CASES = {
     "actions: states of four nulls": Case(_ACTIONS, partial(packed, _NULLS)),
     "actions: empty states": _json(_ACTIONS, '{"states": [', "{},", 15, "{}]}"),

@@ -55,9 +55,11 @@ async def submitted(
         # A digest depends on the order of keys, such as those of `labels`.
         first = await service.read(idempotency.problems_of, kind, used.resource_id, len(documents))
         quick = sum(map(len, documents)) < MB
-        if first and await service.in_child(are_same_problems, first, documents, quick=quick):
-            return used.resource_id
-        raise
+        if first is None:
+            raise
+        if not await service.in_child(are_same_problems, first, documents, quick=quick):
+            raise
+        return used.resource_id
 
 
 def _ticket(key: str, caller: str | None, kind: str, documents: list[bytes]) -> idempotency.Ticket:
