@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from wmdp_engine.formats.cells import Cells
-from wmdp_engine.formats.readers.layout import TOTAL
 from wmdp_engine.formats.readers.table import Mark, Request
 from wmdp_engine.formats.sources import read_file
+from wmdp_engine.formats.summaries import names_a_total
 from wmdp_engine.formats.tables import read_table
 from wmdp_engine.formats.text import column_key
 from wmdp_engine.trusted.documents.policy import folded
@@ -51,7 +51,7 @@ def holds_numbers(cells: Cells, column: int) -> bool:
 def holds_sales(cells: Cells, column: int) -> bool:
     """Numbers that are neither a flag of 0 and 1, a total, nor a well-known other quantity."""
     name = column_key(cells.table.header[column])
-    if _NOT_SALES.fullmatch(name) or TOTAL.match(name) or not holds_numbers(cells, column):
+    if _NOT_SALES.fullmatch(name) or names_a_total(name) or not holds_numbers(cells, column):
         return False
     values = np.delete(cells.any_numbers(column), cells.totals)
     return not np.isin(values[np.isfinite(values)], (0, 1)).all()

@@ -106,6 +106,7 @@ class _Guessing:
         repeats = np.unique(days).size < 0.9 * days.size
         product_column, amounts = self._layout(others, repeats)
         totals, selling = self._totals(product_column, amounts, days)
+        cells.totals = _undated_totals(cells, self.columns[date], days)
         if not product_column:
             numbers = [np.isfinite(cells.any_numbers(self.columns[name])) for name in amounts]
             days = days[np.any(numbers, axis=0)] if amounts else days
@@ -242,6 +243,17 @@ class _Guessing:
     @staticmethod
     def _matching(pattern: re.Pattern[str], names: Iterable[str]) -> list[str]:
         return [name for name in names if pattern.fullmatch(column_key(name))]
+
+
+def _undated_totals(cells: Cells, date: int, days: Vector) -> list[int]:
+    """One for each thing that totals have in place of a date, by which to leave them out."""
+    coded = cells.coded(date)
+    totals = np.array(cells.totals, dtype=int)
+    totals = totals[np.isnan(days[totals])]
+    alike = np.setdiff1d(np.flatnonzero(np.isin(coded.codes, coded.codes[totals])), totals)
+    if alike.size:
+        raise cells.fault(date, alike[0], dates.EXPECTED)
+    return sorted(map(int, totals[np.unique(coded.codes[totals], return_index=True)[1]]))
 
 
 def _owner(mark: str, products: list[str]) -> str | None:

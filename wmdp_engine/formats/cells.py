@@ -1,8 +1,10 @@
 """A table's columns by name, and their cells as numbers, named values or text."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,8 @@ import pyarrow.compute as pc
 from wmdp_engine.formats import numbers
 from wmdp_engine.formats.dates import look_like_clocks
 from wmdp_engine.formats.export import safe_cell
-from wmdp_engine.formats.readers.table import FIRST_CELLS, Mark, Table
+from wmdp_engine.formats.readers.table import FIRST_CELLS, UNSAVED, Mark, Table, column_letters
+from wmdp_engine.formats.summaries import summary_rows
 from wmdp_engine.formats.text import column_key, listed, quoted
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
@@ -72,22 +75,56 @@ class Cells:
 
     def row_namer(self) -> RowNamer:
         """It does not keep the cells in memory."""
-        place, layout = self.place, replace(self.table, columns={})
+        place, layout = self.place, replace(self.table, columns={}, hints=None)
         return lambda row: f"{place}, row {layout.row_number(row)}"
 
     def origin(self, rows: Indices) -> Indices:
         """The file that each row is from, counted from 0."""
         return np.zeros_like(rows)
 
-    @property
+    @cached_property
     def totals(self) -> list[int]:
-        """The rows that are labelled as a total."""
-        return [self.table.size - 1] * self.table.ends_in_total
+        """The rows that sum up others, as totals and averages do."""
+        table = self.table
+        if table.hints is None:
+            return []
+        with np.errstate(all="ignore"):
+            found = summary_rows(table.hints, list(self._numeric_columns()), table.size)
+        return [int(row) for row in np.union1d(found, table.summing)]
+
+    def total_label(self, row: int) -> tuple[str, str]:
+        """The column and the cell that call the row a total, or empty text."""
+        hints = self.table.hints
+        if hints is None or (at := np.searchsorted(hints.rows, row)) == hints.rows.size:
+            return "", ""
+        label = hints.labels[int(at)].as_py() if hints.rows[at] == row else ""
+        return self.table.header[hints.columns[at]] if label else "", label
 
     def total_fault(self, row: int) -> ProblemError:
+        column, label = self.total_label(row)
+        why, remedy = "it sums up or averages other rows", "remove it"
+        if label:
+            why = f"it is labelled {quoted(label)}"
+        if column:
+            remedy += f", or leave it out with `where`, by its cell in {quoted(column)}"
         return ProblemError(
-            f"{self.row_place(row)} looks like a total, not a sample; "
-            "remove it, or leave it out with `where`"
+            f"{self.row_place(row)} looks like a total, not a sample: {why}; {remedy}"
+        )
+
+    @property
+    def errors(self) -> dict[int, Indices]:
+        return self.table.errors
+
+    def error_fault(self, column: int, row: int) -> ProblemError:
+        shown = self.table.columns[column][int(row)].as_py()
+        what, remedy = f"the error {shown[:20]}", "correct it"
+        if shown == UNSAVED:
+            what = "a formula with no saved value"
+            remedy = "open the workbook in a spreadsheet program, recalculate and save it"
+        return ProblemError(
+            f"{self.row_place(row)}: cell {column_letters(column)}{self.table.row_number(row)} in "
+            f"column {quoted(self.table.header[column])} holds {what}; {remedy}, or leave such "
+            f"rows out with `where`, as those that equal {quoted(shown)}"
         )
 
     def fault(self, column: int, row: int, expected: str, remedy: str = REMEDY) -> ProblemError:
@@ -169,6 +206,16 @@ class Cells:
         if column not in self._coded:
             self._coded[column] = self._all_coded(column)
         return self._coded[column]
+
+    def _numeric_columns(self) -> Iterator[Vector]:
+        """Judged by their ends, since a long column of text is slow to try."""
+        for column, cells in self.table.columns.items():
+            # A column that is not read as numbers may hold anything.
+            with suppress(ProblemError, pa.ArrowException, UnicodeError):
+                ends = cells[:FIRST_CELLS].chunks + cells[-FIRST_CELLS:].chunks
+                text = pa.concat_arrays([each.cast(pa.string()) for each in ends])
+                if numbers.matching(text, numbers.LIKE_A_NUMBER).any():
+                    yield self.any_numbers(column)
 
     def _filled(self, column: int, rows: Indices, remedy: str) -> Coded:
         coded = self.coded(column)

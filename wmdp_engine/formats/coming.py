@@ -87,7 +87,7 @@ def _with_a_later_row(query: Query, cells: Cells) -> tuple[Cells, bool | None]:
         known = np.append(~np.isnan(times.instant), True)
         as_it_was = pa.concat_arrays([cells.text(column), pa.array([""])])
         columns[column] = pa.chunked_array([pc.if_else(known, later, as_it_was)])
-    longer = replace(table, columns=columns, size=table.size + 1, ends_in_total=False)
+    longer = replace(table, columns=columns, size=table.size + 1, hints=None)
     day_first = times.day_first if times else None
     return Cells(longer, cells.place, cells.wanted, cells.decimal), day_first
 

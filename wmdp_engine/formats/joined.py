@@ -1,6 +1,7 @@
 """Several files as one table, so that a series can run on from one to the next."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,12 @@ class JoinedCells(Cells):
             index: pa.chunked_array([f.text(c) for f, c in zip(files, columns, strict=True)])
             for index, columns in enumerate(self._columns)
         }
-        table = Table(header, texts, int(self.starts[-1]), files[0].table.read_as)
+        remarks = [
+            f"data set {number} of the list: {remark}"
+            for number, file in enumerate(files, 1)
+            for remark in file.table.remarks
+        ]
+        table = Table(header, texts, int(self.starts[-1]), files[0].table.read_as, remarks=remarks)
         super().__init__(table, place, files[0].wanted)
 
     def origin(self, rows: Indices) -> Indices:
@@ -42,10 +48,27 @@ class JoinedCells(Cells):
         self.files[0].require(name, why, derivable)
         return super().require(name, why, derivable)
 
-    @property
+    @cached_property
     def totals(self) -> list[int]:
         starts = self.starts.tolist()
         return [row + starts[i] for i, file in enumerate(self.files) for row in file.totals]
+
+    def total_label(self, row: int) -> tuple[str, str]:
+        file, own = self._own_row(row)
+        return self.files[file].total_label(own)
+
+    @property
+    def errors(self) -> dict[int, Indices]:
+        found = {}
+        for column, owns in enumerate(self._columns):
+            parts = zip(self.files, owns, self.starts[:-1], strict=True)
+            if rows := [file.errors[own] + at for file, own, at in parts if own in file.errors]:
+                found[column] = np.concatenate(rows)
+        return found
+
+    def error_fault(self, column: int, row: int) -> ProblemError:
+        file, own = self._own_row(row)
+        return self.files[file].error_fault(self._columns[column][file], own)
 
     def row_namer(self) -> RowNamer:
         namers, starts = [file.row_namer() for file in self.files], self.starts
@@ -57,14 +80,17 @@ class JoinedCells(Cells):
         return name
 
     def fault(self, column: int, row: int, expected: str, remedy: str = REMEDY) -> ProblemError:
-        file = int(self.origin(np.array(row)))
-        own = self._columns[column][file]
-        return self.files[file].fault(own, row - self.starts[file], expected, remedy)
+        file, own = self._own_row(row)
+        return self.files[file].fault(self._columns[column][file], own, expected, remedy)
 
     def clocks_after(self, column: int) -> pa.Array | None:
         pairs = zip(self.files, self._columns[column], strict=True)
         clocks = [file.clocks_after(own) for file, own in pairs]
         return None if any(each is None for each in clocks) else pa.concat_arrays(clocks)
+
+    def _own_row(self, row: int) -> tuple[int, int]:
+        file = int(self.origin(np.array(row)))
+        return file, row - self.starts[file]
 
     def _all_numbers(self, column: int) -> Vector:
         pairs = zip(self.files, self._columns[column], strict=True)

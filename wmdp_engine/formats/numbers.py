@@ -12,6 +12,7 @@ from wmdp_engine.trusted.arrays import Mask, Vector
 SPACERS = " \u00a0\u202f\u2009'’"
 # 1,200 and 1.200 are each either 1.2 or 1200.
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+LIKE_A_NUMBER = rf"^\s*[-+−]?[\d.,{SPACERS}]+([eE][-+]?\d+)?\s*$"
 PLAIN_LABEL = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?$"
 
 

@@ -12,6 +12,7 @@ from wmdp_engine.formats.dates import Times
 from wmdp_engine.formats.disorder import DateColumn, Disorder
 from wmdp_engine.formats.formulas import Formulas
 from wmdp_engine.formats.needs import Need, check_values
+from wmdp_engine.formats.non_samples import refuse_error_cells, refuse_totals
 from wmdp_engine.formats.ordering import check_timed, refuse_repeats, short_history, uneven_steps
 from wmdp_engine.formats.outcomes import filter_reads
 from wmdp_engine.formats.periods.summing import summed
@@ -22,7 +23,6 @@ from wmdp_engine.formats.timeline import Timeline
 from wmdp_engine.trusted.arrays import Columns, Indices, Mask, Vector
 from wmdp_engine.trusted.conventions import LARGEST_NUMBER
 from wmdp_engine.trusted.documents.parts import Variable
-from wmdp_engine.trusted.documents.samples import BASELINE_TABLE, POLICY_TABLE
 from wmdp_engine.trusted.errors import ProblemError
 
 MAX_REPEATS = 10**12
@@ -65,7 +65,7 @@ class Reading:
     def __init__(self, query: Query, cells: Cells, compared: dict[tuple[str, str], bool]) -> None:
         self.query, self.cells, data = query, cells, query.data
         self.paired, self.advanced = self._successors()
-        self.warnings: list[str] = []
+        self.warnings = list(cells.table.remarks)
         self.times, known = None, {}
         if data.time:
             column = cells.require(data.time, "which `time` names")
@@ -74,6 +74,7 @@ class Reading:
         instants = self.times.instant if self.times else None
         timeline = Timeline(cells.table.size, self._episodes(), instants)
         self.formulas = Formulas(self.scope, timeline, compared, known)
+        refuse_error_cells(self.formulas)
         self.rows = np.arange(timeline.size, dtype=np.int32)
         self.where = [query.where] if query.where else []
         if data.per:
@@ -195,12 +196,7 @@ class Reading:
             rows = rows[timeline.history[rows] >= depth]
         for condition in self.where:
             rows = rows[formulas.evaluate(condition, rows) != 0]
-        # A policy has a row for each state, and the last may be named "total loss".
-        for total in (
-            () if self.query.place in (POLICY_TABLE, BASELINE_TABLE) else self.cells.totals
-        ):
-            if total in rows or (self.paired and total in timeline.following[rows]):
-                raise self.cells.total_fault(total)
+        refuse_totals(formulas, rows, bool(self.paired), depth)
         if times and reads_others:
             self.warnings += uneven_steps(formulas, times, rows)
         elif times:

@@ -87,15 +87,24 @@ def read_unpacked(path: Path) -> bytes:
 
 
 def unpacked(content: bytes, limit: int) -> bytes:
+    start, _ = unpacked_start(content, lambda _: limit)
+    if len(start) > limit:
+        raise too_many_bytes("the unpacked file", limit)
+    return start
+
+
+def unpacked_start(content: bytes, limit: Callable[[int], int]) -> tuple[bytes, int]:
+    """What it unpacks to, and from how many bytes. It stops once past the `limit` for so many."""
+    packed = io.BytesIO(content)
     for signature, (name, opened) in COMPRESSED.items():
         if content.startswith(signature):
             try:
-                return read_limited(opened(io.BytesIO(content)), limit, "the unpacked file")
+                return _read_past(opened(packed), lambda: limit(packed.tell())), packed.tell()
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise ProblemError(
                     f"the {name} file is damaged ({error}); compress it again"
                 ) from None
-    return content
+    return content, len(content)
 
 
 def plain_name(path: Path) -> Path:
@@ -104,10 +113,15 @@ def plain_name(path: Path) -> Path:
 
 
 def read_limited(stream: io.BufferedIOBase, limit: int, what: str) -> bytes:
+    content = _read_past(stream, lambda: limit)
+    if len(content) > limit:
+        raise too_many_bytes(what, limit)
+    return content
+
+
+def _read_past(stream: io.BufferedIOBase, limit: Callable[[], int]) -> bytes:
     content = io.BytesIO()
-    while chunk := stream.read(2**20):
-        if content.tell() + len(chunk) > limit:
-            raise too_many_bytes(what, limit)
+    while content.tell() <= limit() and (chunk := stream.read(2**20)):
         content.write(chunk)
     return content.getvalue()
 

@@ -3,15 +3,17 @@
 import io
 import json
 import re
+from dataclasses import replace
 
 from pydantic import BaseModel
 
 from wmdp_engine.formats.export import policy_csv_pieces
-from wmdp_engine.formats.readers.delimited import read_delimited
+from wmdp_engine.formats.readers.delimited import DELIMITERS, read_delimited
+from wmdp_engine.formats.readers.lines import check_lines
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table
 from wmdp_engine.formats.readers.typed import read_json_lines, read_parquet
 from wmdp_engine.formats.readers.workbook import read_workbook
-from wmdp_engine.formats.sources import GZIP, MAX_FILE_BYTES, too_many_bytes, unpacked
+from wmdp_engine.formats.sources import GZIP, MAX_FILE_BYTES, too_many_bytes, unpacked_start
 from wmdp_engine.formats.text import to_utf8
 from wmdp_engine.trusted.documents.policy import Policy
 from wmdp_engine.trusted.errors import ProblemError
@@ -23,6 +25,7 @@ OTHER_FORMATS = {
     b"%PDF": "a PDF",
     b"ARROW1": "an Arrow file",
 }
+SPARE_POLICY_BYTES = 2**23
 SAVE_AS = "save it as CSV in UTF-8, xlsx, Parquet or JSON Lines"
 
 
@@ -43,11 +46,24 @@ def read_table(content: bytes, request: Request) -> Table:
     if len(content) > request.max_bytes:
         raise too_many_bytes("the file", request.max_bytes)
     compressed = content.startswith(GZIP)
-    table = _read_plain(unpacked(content, request.max_bytes) if compressed else content, request)
+    request = replace(request, stored_bytes=len(content))
+    table = _read_plain(_unpacked(content, request) if compressed else content, request)
     if not table.size and not request.header_only:
         raise ProblemError("the table has no rows below its column names; export it again")
     table.read_as.compression = "gzip" if compressed else None
     return table
+
+
+def _unpacked(content: bytes, request: Request) -> bytes:
+    start, used = unpacked_start(
+        content, lambda n: replace(request, stored_bytes=n).most_unpacked()
+    )
+    request = replace(request, stored_bytes=used)
+    if request.max_bytes >= len(start) > request.most_unpacked():
+        # Blank rows or an endless line would be the better thing to name.
+        check_lines(start, 0, len(start), request, DELIMITERS.encode())
+    request.check_unpacked(len(start), "the unpacked file")
+    return start
 
 
 def _read_plain(content: bytes, request: Request) -> Table:
@@ -60,11 +76,11 @@ def _read_plain(content: bytes, request: Request) -> Table:
             raise ProblemError(f"the file is {name}; {SAVE_AS}")
     utf8, encoding = to_utf8(content)
     start = utf8[:4096].decode(errors="ignore").lstrip()
-    if not start and not utf8.strip():
+    if not start and (not utf8 or utf8.isspace()):
         raise ProblemError("the file is empty; export it again")
     if "\0" in start[:16] or re.search("[\x01-\x08]", start[:256]):
         raise ProblemError(f"the file is binary, or UTF-16 without a byte-order mark; {SAVE_AS}")
-    if exported := _policy_as_csv(utf8, start, request.max_bytes):
+    if exported := _policy_as_csv(utf8, start, request):
         return read_delimited(exported, encoding, request)
     if re.match(r'\{\s*["}]', start):
         return read_json_lines(utf8, encoding, request)
@@ -73,10 +89,11 @@ def _read_plain(content: bytes, request: Request) -> Table:
     return read_delimited(utf8, encoding, request)
 
 
-def _policy_as_csv(utf8: bytes, start: str, max_bytes: int) -> bytes | None:
+def _policy_as_csv(utf8: bytes, start: str, request: Request) -> bytes | None:
     """An exported policy's JSON stands for the same table as its CSV."""
     if not re.match(r'\{\s*"(format"\s*:\s*\d+\s*,|actions"\s*:\s*\[)', start):
         return None
+    request.check_unpacked(len(utf8), "the unpacked file", SPARE_POLICY_BYTES)
     try:
         document = json.loads(utf8)
     except (ValueError, RecursionError):  # JSON Lines, with such a first column
@@ -85,6 +102,7 @@ def _policy_as_csv(utf8: bytes, start: str, max_bytes: int) -> bytes | None:
         return None
     policy, table = Policy.from_dict(document), io.BytesIO()
     for piece in policy_csv_pieces(policy):
-        if table.write(piece.encode(errors="replace")) and table.tell() > max_bytes:
-            raise too_many_bytes("the policy's table", max_bytes)
+        table.write(piece.encode(errors="replace"))
+        # A policy's JSON is itself a packed form of its table.
+        replace(request, stored_bytes=len(utf8)).check_unpacked(table.tell(), "the policy's table")
     return table.getvalue()

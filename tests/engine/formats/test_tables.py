@@ -13,6 +13,7 @@ from tests.engine.formats.forms import (
     text,
     workbook,
 )
+from tests.engine.formats.packed import PACKED
 from wmdp_engine.formats.selection import Need, select
 from wmdp_engine.formats.tables import describe
 from wmdp_engine.trusted.documents.parts import Data, Variable
@@ -151,3 +152,13 @@ def test_the_size_limit_holds_after_decompression():
     packed = gzip.compress(b"x\n" + b"1\n" * 100_000)
     with pytest.raises(TooLargeError, match="unpacked"):
         describe(packed, max_bytes=10 * len(packed))
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_a_small_file_that_unpacks_to_a_vast_one_is_refused_for_its_cause(name):
+    make, cause = PACKED[name]
+    if cause is None:
+        assert read(make(), [Need("x")]) == {"x": [1]}
+    else:
+        with pytest.raises(ProblemError, match=cause):
+            read(make(), [Need("x")])

@@ -9,6 +9,7 @@ from wmdp_engine.formats import dates
 from wmdp_engine.formats.clauses import conditions
 from wmdp_engine.formats.dates import Times
 from wmdp_engine.formats.formulas import Formulas
+from wmdp_engine.formats.non_samples import refuse_totals
 from wmdp_engine.formats.operands import Values
 from wmdp_engine.formats.ordering import check_timed
 from wmdp_engine.formats.periods.calendar import Calendar
@@ -116,8 +117,7 @@ class _Summing:
     def _check_picked(self, rows: Indices) -> None:
         if name := self.query.data.episode:
             self.cells.groups(self.cells.require(name, "which `episode` names"), rows)
-        if (totals := rows[np.isin(rows, self.cells.totals)]).size:
-            raise self.cells.total_fault(totals[0])
+        refuse_totals(self.formulas, rows)
         files, count = self.cells.origin(rows), self.calendar.starts.size
         if not files.any():
             return

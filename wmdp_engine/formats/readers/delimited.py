@@ -1,4 +1,4 @@
-"""CSV with commas, semicolons, tabs or bars."""
+"""CSV with commas, semicolons, tabs or bars, and columns that are aligned by spaces."""
 
 import csv
 import io
@@ -7,19 +7,22 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv
 
 from wmdp_engine.formats.numbers import shown_marks
-from wmdp_engine.formats.readers import layout
-from wmdp_engine.formats.readers.table import Mark, ReadAs, Request, Table, check_size
+from wmdp_engine.formats.readers import aligned, layout, lines
+from wmdp_engine.formats.readers.margins import MOST_NOTE_ROWS, Pattern, Row, as_prose, filled
+from wmdp_engine.formats.readers.table import MAX_COLUMNS, Mark, ReadAs, Request, Table, check_size
 from wmdp_engine.formats.text import quoted
 from wmdp_engine.trusted.errors import ProblemError
 
 DELIMITERS = ",;\t|"
 HEAD_BYTES = 2**20
+TAIL_BYTES = 2**16
 # Follows the last row, so that a quote which is never closed cannot swallow rows unseen.
 END = "\x1e"
 
@@ -31,20 +34,28 @@ class _Reading:
     delimiter: str
     head: list[list[str]]
     header: int
-    body_offset: int
+    ends: list[int]
+    """Where each row ends, in bytes."""
+    spaced: bool = False
 
-    @property
+    @cached_property
     def body(self) -> list[list[str]]:
-        return [row for row in self.head[self.header + 1 :] if layout.filled(row)]
+        return [row for row in self.head[self.header + 1 :] if filled(row)]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """Made as wide as the rows, where only one of the two ends in a delimiter."""
         names = layout.header_names(self.head[self.header])
         if not self.body:
             return names
-        width = Counter(map(len, self.body)).most_common(1)[0][0]
-        if any(names[width:]) or any(layout.filled(row[len(names) :]) for row in self.body):
+        # Notes may outnumber the rows of a short table, but they come last.
+        widths = Counter(map(len, self.body))
+        width = (
+            len(self.body[0]) if len(self.body[0]) == len(names) else widths.most_common(1)[0][0]
+        )
+        if self.spaced:
+            return names[1:] if names[0] == "#" and len(names) > width else names
+        if any(names[width:]) or any(filled(row[len(names) :]) for row in self.body):
             return names
         return (names + [""] * width)[:width]
 
@@ -63,47 +74,107 @@ class _Reading:
 
 
 def read_delimited(utf8: bytes, encoding: str, request: Request) -> Table:
-    head = utf8[:HEAD_BYTES].decode(errors="ignore")
-    readings = [reading for mark in DELIMITERS if (reading := _split(head, mark, request))]
-    if not readings:
-        raise ProblemError("the file has no rows at its start; export it again")
-    reading = max(readings, key=lambda reading: reading.likeness(request))
+    reading = _best_reading(next(lines.pieces(utf8, 0, len(utf8)))[:HEAD_BYTES], request)
     layout.check_title(reading.head, reading.header)
     names = reading.names
     check_size(0, len(names))
+    pattern = Pattern(names, reading.head[reading.header + 1 :])
     read_as = ReadAs(
         format="csv",
         encoding=encoding,
-        delimiter=reading.delimiter if len(names) > 1 else None,
+        delimiter=" " if reading.spaced else reading.delimiter if len(names) > 1 else None,
         decimal=reading.decimal,
         header_row=reading.header + 1,
+        unit_rows=layout.unit_rows(pattern, reading.header + 1),
     )
     if request.header_only:
-        return layout.collect(names, [], request, read_as)
-    body = _Body(reading, len(names))
-    batches = body.batches(memoryview(utf8)[reading.body_offset :])
-    return layout.collect(names, batches, request, read_as, body.left_out)
+        return layout.collect(pattern, [], request, read_as)
+    start, delimiter = reading.ends[read_as.rows_above - 1], reading.delimiter.encode()
+    end = lines.content_end(utf8, start, delimiter)
+    lines.check_lines(utf8, start, end, request, delimiter, len(names))
+    blank_below = lines.count_lines(utf8, end)
+    if reading.spaced:
+        utf8 = aligned.with_delimiter(utf8[:end], reading.delimiter)
+        end = len(utf8)
+    notes, length = _notes(utf8[max(start, end - TAIL_BYTES) : end], reading, pattern)
+    body = _Body(reading.delimiter, read_as.rows_above, len(names), reading.header + 1)
+    batches = body.batches(memoryview(utf8)[start : end - length])
+    table = layout.collect(pattern, batches, request, read_as, body.left_out)
+    layout.report_notes(table, notes)
+    table.read_as.blank_rows += blank_below
+    return table
 
 
-def _split(head: str, delimiter: str, request: Request) -> _Reading | None:
-    stream = io.StringIO(head, newline="")
-    reader = csv.reader(iter(stream.readline, ""), delimiter=delimiter, skipinitialspace=True)
-    rows, ends = [], []
+def _best_reading(head: bytes, request: Request) -> _Reading:
+    readings = [reading for mark in DELIMITERS if (reading := _split(head, mark, request))]
+    if not readings:
+        raise ProblemError(
+            "the file starts with blank rows or an overlong cell, and no table; export it again"
+        )
+    best = max(readings, key=lambda reading: reading.likeness(request))
+    found, several, regular, _ = best.likeness(request)
+    if several and regular > 0.5 and (found or not (request.keys or best.header)):
+        return best
+    # Cells hold spaces too, so spaces part them only where no delimiter does as well.
+    for mark in (aligned.GAPS, aligned.SPACES):
+        spaced = _split(aligned.with_delimiter(head, mark), mark, request, spaced=True)
+        if spaced and _fits_better(spaced, best, request):
+            best = spaced
+    return best
+
+
+def _fits_better(spaced: _Reading, other: _Reading, request: Request) -> bool:
+    found, several, regular, _ = spaced.likeness(request)
+    theirs = other.likeness(request)
+    numbered = [any(map(layout.NUMBER.fullmatch, row)) for row in spaced.head]
+    if not several or sum(numbered[spaced.header :]) <= sum(numbered[: spaced.header]):
+        return False
+    better = (found, several, regular, -spaced.header) > (*theirs[:3], -other.header)
+    return better and (found > theirs[0] or regular > 0.5)
+
+
+def _split(head: bytes, delimiter: str, request: Request, spaced: bool = False) -> _Reading | None:
+    stream = io.StringIO(head.decode(errors="ignore"), newline="")
+    sizes: list[int] = []
+
+    def measured(line: str) -> str:
+        sizes.append(len(line.encode()))
+        return line
+
+    reader = csv.reader(map(measured, stream), delimiter=delimiter, skipinitialspace=not spaced)
+    rows, ends = [], [0]
     with suppress(csv.Error):  # an overlong field, which the whole reading names
         for row in islice(reader, layout.HEAD_ROWS):
-            rows.append(row)
-            ends.append(stream.tell())
-    if not any(map(layout.filled, rows)):
+            if spaced and row and re.match(r"#[^\W\d]", row[0]) and "/" not in row[0]:
+                row[0] = f"# {row[0][1:]}"
+            rows.append(row[: MAX_COLUMNS + 1])
+            ends.append(ends[-1] + sum(sizes))
+            sizes.clear()
+    if not any(map(filled, rows)):
         return None
-    header = layout.find_header(rows, request)
-    return _Reading(delimiter, rows, header, len(head[: ends[header]].encode()))
+    return _Reading(delimiter, rows, layout.find_header(rows, request), ends[1:], spaced)
+
+
+def _notes(tail: bytes, reading: _Reading, pattern: Pattern) -> tuple[list[Row], int]:
+    """The last rows, if they are notes, and their length in bytes."""
+    last = tail.splitlines(keepends=True)[-MOST_NOTE_ROWS:]
+    texts = (line.decode(errors="ignore").rstrip("\r\n") for line in last)
+    rows: list[Row] = [next(csv.reader([text], delimiter=reading.delimiter)) for text in texts]
+    if reading.spaced:
+        rows = list(map(as_prose, rows))
+    start = pattern.notes_start(rows)
+    notes = b"".join(last[start:])
+    # An odd quote closes a cell that runs over several lines.
+    return ([], 0) if notes.count(b'"') % 2 else (rows[start:], len(notes))
 
 
 class _Body:
     """The rows below the header, as text."""
 
-    def __init__(self, reading: _Reading, width: int) -> None:
-        self.delimiter, self.header_row, self.width = reading.delimiter, reading.header + 1, width
+    def __init__(self, delimiter: str, rows_above: int, width: int, header_row: int) -> None:
+        self.delimiter, self.width = delimiter, width
+        self.rows_above, self.header_row = rows_above, header_row
+        self.blank = re.compile(rf'[\s"\x1a\xa0{re.escape(delimiter)}]*', re.ASCII)
         self.left_out: list[int] = []
         self.fault: str | None = None
         self.ended = False
@@ -142,16 +213,16 @@ class _Body:
             self.ended = True
         elif END in row.text:
             self.fault = self._open_quote(row.number - len(self.left_out))
-        elif re.fullmatch(rf'[\s"\x1a{re.escape(self.delimiter)}]*', row.text):
+        elif self.blank.fullmatch(row.text):
             self.left_out.append(row.number - 1)
         else:
             self.fault = (
-                f"row {self.header_row + row.number} has {row.actual_columns} cells, but row "
+                f"row {self.rows_above + row.number} has {row.actual_columns} cells, but row "
                 f"{self.header_row} names {self.width} columns: {quoted(row.text)}; correct or "
                 f"remove the row, and put quotes around a cell that holds {self.delimiter!r}"
             )
         return "error" if self.fault else "skip"
 
     def _open_quote(self, row: int) -> str:
-        number = self.header_row + len(self.left_out) + row
+        number = self.rows_above + len(self.left_out) + row
         return f"row {number} is too long, or opens a quote that it never closes; correct it"

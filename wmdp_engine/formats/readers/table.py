@@ -1,6 +1,6 @@
 """What a reader is asked for, and what it gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -11,9 +11,9 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
 from wmdp_engine.formats.dates import look_like_clocks, look_like_dates
-from wmdp_engine.formats.sources import MAX_FILE_BYTES
+from wmdp_engine.formats.sources import MAX_FILE_BYTES, too_many_bytes
 from wmdp_engine.formats.text import column_key
-from wmdp_engine.trusted.arrays import Indices
+from wmdp_engine.trusted.arrays import Indices, Mask
 from wmdp_engine.trusted.errors import TooLargeError
 
 MAX_ROWS = 50_000_000
@@ -21,6 +21,11 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
 FIRST_CELLS = 20
 MOST_DATE_COLUMNS = 4
+# A table whose rows differ at all packs less tightly. A small one may pack as tightly as it likes.
+MAX_EXPANSION = 200
+SPARE_BYTES = 2**26
+# What a workbook's formula reads as, if no value was saved with it.
+UNSAVED = "#UNSAVED"
 
 Mark = Literal[".", ","]
 
@@ -36,14 +41,23 @@ class ReadAs(BaseModel):
     compression: Literal["gzip"] | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    """A space for columns that are aligned by spaces."""
     decimal: Mark | None = None
     """The decimal mark. Null if the first rows do not show it."""
     header_row: int | None = None
     """Counted from 1. The rows above it are a title."""
     blank_rows: int = 0
     """How many were skipped."""
+    unit_rows: list[int] = []
+    """The rows under the header that were skipped as units."""
+    note_rows: list[int] = []
+    """The rows under the table that were skipped as notes."""
     sheet: str | None = None
     sheets: list[str] | None = None
+
+    @property
+    def rows_above(self) -> int:
+        return (self.header_row or 0) + len(self.unit_rows)
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,21 @@ class Request:
     """Loaded too, where one column has the name, but with no say in the header or the sheet."""
     dates: bool = False
     """Whether to load the columns of dates too, each with the times of day that follow it."""
+    stored_bytes: int = MAX_FILE_BYTES
+    """The file's own size, to which the work of reading it must stay in proportion."""
+
+    def most_unpacked(self, spare: int = SPARE_BYTES) -> int:
+        return min(self.max_bytes, max(spare, MAX_EXPANSION * self.stored_bytes))
+
+    def check_unpacked(self, size: int, what: str, spare: int = SPARE_BYTES) -> None:
+        limit = self.most_unpacked(spare)
+        if size > limit == self.max_bytes:
+            raise too_many_bytes(what, limit)
+        if size > limit:
+            raise TooLargeError(
+                f"{what} is over {limit / 2**20:.0f} MB, and over {MAX_EXPANSION} times its "
+                "packed size; remove what is repeated, or save the table as uncompressed CSV"
+            )
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -83,6 +112,34 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Hints:
+    """Rows that may sum up others, in order."""
+
+    rows: Indices
+    columns: Indices
+    labels: pa.Array
+    """The cell, in that column, with a word such as "total". Empty if the row has none."""
+    misplaced: Mask
+    """Whether the row lacks the date or the number that the others start with."""
+
+    @classmethod
+    def unlabelled(cls, rows: Sequence[int] | Indices = ()) -> "Hints":
+        rows = np.array(rows, dtype=int)
+        return cls(rows, np.zeros_like(rows), pa.repeat("", rows.size), np.ones(rows.size, bool))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Hints"]) -> "Hints":
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")
+        return cls(
+            rows[order],
+            np.concatenate([part.columns for part in parts])[order],
+            pa.concat_arrays([part.labels for part in parts]).take(order),
+            np.concatenate([part.misplaced for part in parts])[order],
+        )
+
+
+@dataclass(frozen=True)
 class Table:
     header: list[str]
     columns: dict[int, pa.ChunkedArray]
@@ -90,16 +147,34 @@ class Table:
     size: int
     read_as: ReadAs
     skipped: Indices = field(default_factory=lambda: np.zeros(0, dtype=int))
-    """Where the blank rows were, counted from 0 below the header."""
-    ends_in_total: bool = False
+    """Where the blank rows were, counted from 0 below the header and its units."""
+    hints: Hints | None = None
+    """None where no row can be a summary."""
     dates: list[int] = field(default_factory=list)
     """The columns that start with dates or their times of day, if they were asked for."""
+    summing: Indices = field(default_factory=lambda: np.zeros(0, dtype=int))
+    """The rows in which a workbook's formula sums up a requested column."""
+    errors: dict[int, Indices] = field(default_factory=dict)
+    """For each needed column of a workbook, the rows with an error or an unsaved formula."""
+    remarks: list[str] = field(default_factory=list)
+    """What was skipped, for whoever relies on the table."""
 
     def row_number(self, row: int) -> int:
         """As a spreadsheet shows it."""
         rows_before_each_blank = self.skipped - np.arange(self.skipped.size)
         blanks = int(np.searchsorted(rows_before_each_blank, row, side="right"))
-        return (self.read_as.header_row or 0) + int(row) + blanks + 1
+        return self.read_as.rows_above + int(row) + blanks + 1
+
+    def rows_at(self, numbers: Sequence[int]) -> Indices:
+        """The rows with these numbers in a spreadsheet, but for those that were skipped."""
+        below = np.setdiff1d(np.array(numbers, int) - self.read_as.rows_above - 1, self.skipped)
+        rows = below - np.searchsorted(self.skipped, below)
+        return np.asarray(rows[(below >= 0) & (rows < self.size)])
+
+
+def column_letters(position: int) -> str:
+    before, last = divmod(position, 26)
+    return (column_letters(before - 1) if before > 0 else "") + chr(ord("A") + last)
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -2,91 +2,122 @@
 
 import datetime
 import io
-import re
 import zipfile
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
+from xml.parsers.expat import ExpatError
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from wmdp_engine.formats.readers import layout
-from wmdp_engine.formats.readers.table import ReadAs, Request, Table
-from wmdp_engine.formats.sources import ZIP_FAULTS, too_many_bytes
-from wmdp_engine.formats.text import listed, number_text, quoted
+from wmdp_engine.formats.readers.margins import MOST_NOTE_ROWS, Pattern, Row
+from wmdp_engine.formats.readers.sheet_parts import Archive, Survey
+from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size
+from wmdp_engine.formats.sources import ZIP_FAULTS
+from wmdp_engine.formats.text import column_key, listed, number_text, quoted
 from wmdp_engine.trusted.documents.policy import folded
-from wmdp_engine.trusted.errors import ProblemError, TooLargeError
+from wmdp_engine.trusted.errors import ProblemError
 
-MAX_SHEET_AREA = 30_000_000
-BATCH_ROWS = 20_000
-REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d{1,12})""")
+BATCH_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    cells: CalamineSheet
+    survey: Survey
+
+    def rows(self, with_errors: Collection[int] = ()) -> Iterator[list[str]]:
+        """From cell A1 on. Errors show in the given columns, and are empty in the others."""
+        survey, end = self.survey, self.cells.end
+        rows = chain(self.cells.iter_rows() if end else (), repeat([]))
+        for number, cells in enumerate(islice(rows, survey.height)):
+            row = [cell if type(cell) is str else _text(cell) for cell in cells]
+            if len(row) < survey.width:
+                before = end[1] + 1 - len(row) if end else 0
+                row = ([""] * before + row + [""] * survey.width)[: survey.width]
+            for column, error in survey.errors.get(number, {}).items():
+                row[column] = error if column in with_errors else ""
+            yield row
 
 
 def read_workbook(content: bytes, request: Request) -> Table:
     try:
-        _check_archive(content, request.max_bytes)
-        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
-            sheet = _choose_sheet(workbook, request)
-            sheets = workbook.sheet_names
+        with zipfile.ZipFile(io.BytesIO(content)) as zipped:
+            archive = Archive(zipped, request)
+            with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
+                sheet = _choose_sheet(workbook, archive, request)
+                sheets = workbook.sheet_names
     except ProblemError:
         raise
-    except (CalamineError, *ZIP_FAULTS) as error:
+    except (CalamineError, ExpatError, LookupError, *ZIP_FAULTS) as error:
         raise ProblemError(f"the workbook is damaged ({error}); save it again") from None
-    head = list(islice(_rows(sheet), layout.HEAD_ROWS))
+    check_size(0, sheet.survey.width)
+    head = list(islice(sheet.rows(), layout.HEAD_ROWS))
     header = layout.find_header(head, request)
     layout.check_title(head, header)
     read_as = ReadAs(
-        format="xlsx", decimal=".", header_row=header + 1, sheet=sheet.name, sheets=sheets
+        format="xlsx", decimal=".", header_row=header + 1, sheet=sheet.cells.name, sheets=sheets
     )
-    body = islice(_rows(sheet), header + 1, None)
-    return layout.collect(layout.header_names(head[header]), _batches(body), request, read_as)
+    return _table(sheet, layout.header_names(head[header]), request, read_as)
 
 
-def _check_archive(content: bytes, max_bytes: int) -> None:
-    """calamine unpacks without limit, and allocates the whole rectangle that a sheet uses."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise ProblemError(
-                "the file is a zip archive but no xlsx workbook; unpack it, or save it as xlsx"
-            )
-        if sum(member.file_size for member in archive.infolist()) > max_bytes:
-            raise too_many_bytes("the unpacked workbook", max_bytes)
-        for member in archive.infolist():
-            rows, letters = 0, {b"A"}
-            with archive.open(member) as stream:
-                while chunk := stream.read(2**22) + stream.readline(2**10):
-                    if references := REFERENCE.findall(chunk):
-                        letters.update(letter for letter, _ in references)
-                        rows = max(rows, max(int(number) for _, number in references))
-            last = max(letters, key=lambda name: (len(name), name)).upper()[:4]
-            columns = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(last)))
-            if "sheets/" in member.filename and rows * columns > MAX_SHEET_AREA:
-                raise TooLargeError(
-                    f"a sheet reaches to cell {last.decode()}{rows}, which spans over "
-                    f"{MAX_SHEET_AREA:,} cells; delete stray cells, or save it as CSV"
-                )
+def _table(sheet: _Sheet, names: list[str], request: Request, read_as: ReadAs) -> Table:
+    needed = {i for i, name in enumerate(names) if column_key(name) in request.keys}
+    shown, survey = needed or range(len(names)), sheet.survey
+    pattern = Pattern(names, list(islice(sheet.rows(shown), read_as.rows_above, layout.HEAD_ROWS)))
+    read_as.unit_rows = layout.unit_rows(pattern, read_as.rows_above)
+    if request.header_only:
+        return layout.collect(pattern, [], request, read_as)
+    rows, notes = islice(sheet.rows(shown), read_as.rows_above, None), list[Row]()
+
+    def without_notes() -> Iterator[Row]:
+        yield from islice(rows, max(0, survey.height - read_as.rows_above - MOST_NOTE_ROWS))
+        tail = list(rows)
+        start = pattern.notes_start(tail)
+        notes.extend(tail[start:])
+        yield from tail[:start]
+
+    table = layout.collect(pattern, _batches(without_notes(), len(names)), request, read_as)
+    layout.report_notes(table, notes)
+    errors = {
+        column: table.rows_at([row + 1 for row, cells in survey.errors.items() if column in cells])
+        for column in needed
+    }
+    # A column that is all such formulas is computed, and sums up no rows.
+    summing = (survey.summaries[column] for column in needed)
+    numbers = [row + 1 for rows in summing if 2 * len(rows) <= table.size for row in rows]
+    errors = {column: rows for column, rows in errors.items() if rows.size}
+    return replace(table, errors=errors, summing=table.rows_at(numbers))
 
 
-def _choose_sheet(workbook: CalamineWorkbook, request: Request) -> CalamineSheet:
+def _choose_sheet(workbook: CalamineWorkbook, archive: Archive, request: Request) -> _Sheet:
+    def load(name: str) -> _Sheet:
+        survey = archive.survey(name)
+        return _Sheet(workbook.get_sheet_by_name(name), survey)
+
     if request.sheet is not None:
         for name in workbook.sheet_names:
             if folded(name) == folded(request.sheet):
-                return workbook.get_sheet_by_name(name)
+                return load(name)
         raise ProblemError(
             f"there is no sheet {quoted(request.sheet)}; the workbook has "
             f"{listed(workbook.sheet_names)}"
         )
-    best: CalamineSheet | None = None
+    best: _Sheet | None = None
     most = -1
     names: list[str] = []
     for entry in workbook.sheets_metadata:
         if entry.visible != SheetVisibleEnum.Visible:
             continue
-        sheet = workbook.get_sheet_by_name(entry.name)
-        head = islice(_rows(sheet), layout.HEAD_ROWS)
+        sheet = load(entry.name)
+        head = islice(sheet.rows(), layout.HEAD_ROWS)
         found = max((layout.matches(row, request) for row in head), default=-1)
         # With no name to go by, the longest sheet is the table, and the others are notes.
-        if found > most or (best and found == most == 0 and sheet.height > best.height):
+        if found > most or (
+            best and found == most == 0 and sheet.survey.height > best.survey.height
+        ):
             best, most, names = sheet, found, []
         if found == most:
             names.append(entry.name)
@@ -99,12 +130,6 @@ def _choose_sheet(workbook: CalamineWorkbook, request: Request) -> CalamineSheet
     return best
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    if sheet.start is not None:
-        for row in sheet.iter_rows():
-            yield [_text(cell) for cell in row]
-
-
 def _text(cell: object) -> str:
     if isinstance(cell, float):
         # A true number must not look like text that could mean thousands, as 1.234 does.
@@ -115,7 +140,7 @@ def _text(cell: object) -> str:
     return str(cell)
 
 
-def _batches(rows: Iterator[list[str]]) -> Iterator[pa.RecordBatch]:
-    while part := list(islice(rows, BATCH_ROWS)):
+def _batches(rows: Iterator[Row], width: int) -> Iterator[pa.RecordBatch]:
+    while part := list(islice(rows, BATCH_CELLS // max(width, 10))):
         columns = zip(*part, strict=True)
         yield pa.record_batch({str(i): pa.array(c, pa.string()) for i, c in enumerate(columns)})
