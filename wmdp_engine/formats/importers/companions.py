@@ -25,6 +25,8 @@ ENDINGS = {
     REWARDS: ".rew",
     UNUSED: ".sta .obs .pctl .props .prop .csl",
 }
+OUR_OWN = ".json", ".csv"
+"""What an earlier import may have written beside the model."""
 PAYING = STATE_REWARDS, TRANSITION_REWARDS, REWARDS
 
 
@@ -88,7 +90,12 @@ def _beside(main: Part) -> list[Part]:
     parts = [part for part in map(_part, near) if part]
     others = tuple(p.stem for p in parts if p.holds == TRANSITIONS and p.stem != main.stem)
     own = [part for part in parts if part.holds != TRANSITIONS and not part.stem.startswith(others)]
-    return [
+    unknown = [
+        Part(path, UNUSED, main.stem)
+        for path in near
+        if path.name.startswith(f"{main.stem}.") and not _part(path) and path.suffix not in OUR_OWN
+    ]
+    return unknown + [
         tagged if tagged.tag or tagged.stem == main.stem else tagged._replace(holds=UNUSED)
         for tagged in (_tagged(part, main) for part in own)
     ]

@@ -27,7 +27,7 @@ class Lines:
         content = read_unpacked(path) if content is None else content
         if content.startswith(HDF5):
             raise ProblemError(f"{path} is not text but HDF5; import a .nc model as `intervalmdp`")
-        self.text = decode(content)[0]
+        self.text = decode(content)[0] if content else ""  # decoding nothing logs a warning
         if re.search("[\0-\x08]", self.text[:1024]):
             raise ProblemError(
                 f"{path} is not text; export the model as text, plain or in gzip, xz or bzip2"

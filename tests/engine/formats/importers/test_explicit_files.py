@@ -94,6 +94,7 @@ def test_choices_keep_their_numbers_in_any_order(tmp_path):
         ({"m.pexp": PEXP}, "the section 'states'"),
         ({"m.drn": DRN.replace("@model", "@colours\nred\n@model")}, "the section '@colours'"),
         (STORM | {"m.time.trans.rew": ""}, "m.time.trans.rew has no entries"),
+        (FORMS["prism"] | {"m.rewards": SREW, "m.json": ""}, "the file 'm.rewards'"),
         (NUMBERED, "does not use: 'steps'"),
     ],
 )
