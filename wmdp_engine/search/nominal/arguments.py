@@ -8,6 +8,7 @@ from scipy import sparse
 
 from wmdp_engine.search.nominal.average import solve_average
 from wmdp_engine.search.nominal.criteria import solve_discounted
+from wmdp_engine.search.nominal.reordering import add_in_any_order
 from wmdp_engine.search.nominal.rows import Rows, frozen, in_slices
 from wmdp_engine.search.nominal.solution import Solution
 from wmdp_engine.trusted.arrays import Indices, Vector
@@ -135,26 +136,45 @@ def _row_sums(
     last: int,
 ) -> float:
     """NaN for a row with a bad entry, else 1 for an unavailable pair. Gives the worst defect."""
-    worst, one, ones = 0.0, np.uint64(1), np.ones(0 if targets.size else states)
+    worst, one, dense = 0.0, np.uint64(1), targets.size < weights.size
+    if dense:
+        _dense_sums(weights, states, sums, first, last)
     # Bad entries are sought a block at a time: such a loop takes several entries in one step.
     block = max(1, 2048 * sums.size // max(weights.size, 1))
     for top in range(first, last, block):
-        bottom = min(top + block, last)
-        suspect = _holds_a_bad_entry(targets, weights, states, starts[top], starts[bottom])
+        bottom, suspect = min(top + block, last), False
+        if not dense:
+            suspect = _holds_a_bad_entry(targets, weights, states, starts[top], starts[bottom])
         for pair in range(np.uint64(top), np.uint64(bottom)):
             entry, end, total = np.uint64(starts[pair]), np.uint64(starts[pair + one]), 0.0
-            if targets.size or entry == end:
+            if dense:
+                total = sums[pair]
+                suspect |= not total < np.inf
+            else:
                 while entry < end:
                     total += weights[entry]
                     entry += one
-            else:
-                total = np.dot(weights[entry:end], ones)
             sums[pair] = total if costs[pair] < np.inf else 1.0
             worst = max(worst, abs(sums[pair] - 1))
         for row in range(top, bottom if suspect else top):
             if _holds_a_bad_entry(targets, weights, states, starts[row], starts[row + 1]):
                 sums[row], worst = np.nan, np.inf
     return worst
+
+
+@compiled
+def _dense_sums(weights: Vector, states: int, sums: Vector, first: int, last: int) -> None:
+    """NaN or +inf where an entry is bad. Memory serves two distant rows faster than one."""
+    half = (last - first + 1) // 2
+    for near in range(first, first + half):
+        far = min(near + half, last - 1)
+        here, there = np.uint64(near * states), np.uint64(far * states)
+        near_sum = far_sum = 0.0
+        for entry in range(np.uint64(states)):
+            one, other = weights[here + entry], weights[there + entry]
+            near_sum = add_in_any_order(near_sum, one if one >= 0 else np.nan)
+            far_sum = add_in_any_order(far_sum, other if other >= 0 else np.nan)
+        sums[near], sums[far] = near_sum, far_sum
 
 
 @compiled

@@ -82,7 +82,7 @@ class Bellman:
         model = *self.rows.arrays, self.costs, self.discount
         known = relative, self._floors, self._drift, self.pairs, self.residual
         lows, highs, switches = zip(
-            *in_slices(_sweep, (*model, *known), self.states, self.rows.weights.size // 4),
+            *in_slices(_sweep, (*model, *known), self.states, self.rows.weights.size // 2),
             strict=True,
         )
         self.low, self.high, self.switches = min(lows), max(highs), sum(switches)

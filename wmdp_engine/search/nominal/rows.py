@@ -1,6 +1,7 @@
 """Transition rows in the one form that the compiled loops take."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -10,11 +11,11 @@ from scipy import sparse
 
 from wmdp_engine.trusted.arrays import Indices, Vector
 from wmdp_engine.trusted.errors import TooLargeError
-from wmdp_engine.trusted.parallel import THREADS, in_threads
+from wmdp_engine.trusted.parallel import THREADS
 
 MOST_ENTRIES = 2**31 - 1
-# Starting threads costs as much as reading a few hundred thousand entries.
-_FEWEST_SHARED_ENTRIES = 1_500_000
+# Starting a thread costs as much as reading half of this many entries.
+_ENTRIES_PER_THREAD = 200_000
 
 Result = TypeVar("Result")
 
@@ -22,14 +23,22 @@ Result = TypeVar("Result")
 def in_slices(
     loop: Callable[..., Result], arguments: tuple[Any, ...], count: int, entries: int
 ) -> list[Result]:
-    """`loop(*arguments, first, last)` over 0 to `count`, on every core if it reads enough."""
-    if entries < _FEWEST_SHARED_ENTRIES:
+    """`loop(*arguments, first, last)` over 0 to `count`, on several cores if it reads enough.
+
+    The caller works too, and takes the slices of a thread that is late. Results have no order.
+    """
+    threads = min(THREADS, entries // _ENTRIES_PER_THREAD)
+    if threads < 2:
         return [loop(*arguments, 0, count)]
-    parts = 2 * THREADS
-    return in_threads(
-        lambda part: loop(*arguments, count * part // parts, count * (part + 1) // parts),
-        range(parts),
-    )
+    parts = 4 * threads
+    waiting = iter([(count * part // parts, count * (part + 1) // parts) for part in range(parts)])
+
+    def work() -> list[Result]:
+        return [loop(*arguments, *ends) for ends in waiting]
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = [pool.submit(work) for _ in range(threads - 1)]
+        return work() + [result for helper in helpers for result in helper.result()]
 
 
 def frozen(array: Vector, dtype: Any) -> Vector:

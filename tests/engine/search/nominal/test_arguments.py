@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from wmdp_engine.search.nominal import arguments, solve
+from wmdp_engine.search.nominal import arguments, rows, solve
 from wmdp_engine.trusted.errors import ProblemError
 
 TRANSITIONS = np.array([[1, 0], [0.25, 0.75], [0, 1], [0.5, 0.5]])
@@ -59,6 +59,16 @@ def test_an_unavailable_action_needs_no_row():
 def test_a_bad_row_is_named(form, row, said):
     with pytest.raises(ProblemError, match=f"state 1, action 0 .*{said}"):
         solve(form(changed(TRANSITIONS, 2, row)), COSTS, 0.9)
+
+
+@pytest.mark.parametrize("entries_per_thread", [1, 10**9])
+@pytest.mark.parametrize("bad", [-1e-300, np.nan, np.inf, -np.inf, 0.5])
+def test_a_bad_entry_is_found_anywhere_in_a_dense_model(bad, entries_per_thread, monkeypatch):
+    monkeypatch.setattr(rows, "_ENTRIES_PER_THREAD", entries_per_thread)
+    even = np.full((37, 37), 1 / 37)
+    for state in range(37):
+        with pytest.raises(ProblemError, match=f"state {state}, action 0 "):
+            solve(changed(even, (state, 5 * state % 37), bad), np.ones((37, 1)), 0.9)
 
 
 @pytest.mark.parametrize(

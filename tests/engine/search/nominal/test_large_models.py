@@ -83,7 +83,7 @@ def test_every_structure_converges_within_its_bound(name, discount, dense):
 def test_threads_give_the_same_answer(monkeypatch):
     transitions, costs = scattered(np.random.default_rng(2))
     alone = solve(transitions, costs, 0.99)
-    monkeypatch.setattr(rows, "_FEWEST_SHARED_ENTRIES", 0)
+    monkeypatch.setattr(rows, "_ENTRIES_PER_THREAD", 1)
     assert solve(transitions, costs, 0.99).values.tolist() == alone.values.tolist()
 
 
