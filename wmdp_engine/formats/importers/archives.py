@@ -17,7 +17,7 @@ from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
 HDF5 = b"\x89HDF"
-MAX_NUMBERS = MAX_FILE_BYTES // 8
+MAX_NUMBERS = 4 * MAX_FILE_BYTES // 8
 FilePath = str | PathLike[str]
 
 
@@ -127,7 +127,7 @@ def stored_size(arrays: Iterable[Any]) -> int:
 def check_size(numbers: int) -> None:
     if numbers > MAX_NUMBERS:
         raise TooLargeError(
-            f"the arrays unpack to over {MAX_FILE_BYTES // 2**20} MB, at 8 bytes a number; keep "
+            f"the arrays unpack to over {8 * MAX_NUMBERS // 2**30} GB, at 8 bytes a number; keep "
             "fewer steps of a log, or import a model from Python, as sparse matrices"
         )
 

@@ -97,6 +97,6 @@ def test_a_file_that_was_cut_short(tmp_path):
 def test_arrays_too_large_together_are_refused_by_their_shapes(tmp_path, groups):
     with h5py.File(tmp_path / "m.h5", "w") as file:
         for name in (group + part for group in groups for part in EPISODES[0]):
-            file.create_dataset(name, (10**8 // len(groups),), "u1", compression="gzip")
-    with pytest.raises(TooLargeError, match="unpack to over 1024 MB"):
+            file.create_dataset(name, (4 * 10**8 // len(groups),), "u1", compression="gzip")
+    with pytest.raises(TooLargeError, match="unpack to over 4 GB"):
         from_minari(tmp_path / "m.h5")

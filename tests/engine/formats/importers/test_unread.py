@@ -88,7 +88,7 @@ def test_an_npz_is_refused_by_its_headers(tmp_path):
     with zipfile.ZipFile(tmp_path / "m.npz", "w") as archive:
         for name in "RQ":
             with archive.open(f"{name}.npy", "w") as stream:
-                header = {"descr": "|i1", "fortran_order": False, "shape": (10**4, 10**4)}
+                header = {"descr": "|i1", "fortran_order": False, "shape": (4 * 10**4, 10**4)}
                 np.lib.format.write_array_header_1_0(stream, header)
     with pytest.raises(TooLargeError, match="unpack to over"):
         from_quantecon(tmp_path / "m.npz")
