@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --quiet --frozen --all-extras
 
-.PHONY: demo test check acceptance
+.PHONY: demo test check oldest acceptance
 
 # Without the development tools, and with bytecode for only those modules that are imported.
 demo: export PYTHONDONTWRITEBYTECODE =
@@ -23,6 +23,10 @@ check: $(UV)
 	$(RUN) mypy
 	$(RUN) lint-imports
 	$(RUN) python openapi/update.py --check
+
+oldest: export PYTHONDONTWRITEBYTECODE =
+oldest: $(UV)
+	UV=$(UV) .ci/oldest
 
 # Every check of every file, two at a time and each with its own server, after compiling once.
 acceptance: export OPENBLAS_NUM_THREADS = 1
