@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from service import logs
 from service.jobs.backend import Backend
-from service.jobs.children import Caller, ChildDiedError, ChildRaisedError, Children
+from service.jobs.children import Caller, ChildDiedError, Children
 from service.jobs.solving import solve
 from service.store import batches, blobs, certificates, jobs, outcomes, room
 from service.store.database import UNAVAILABLE
@@ -52,13 +52,9 @@ def persist(
         try:
             return action()
         except errors as error:
-            _pause(error, stopping)
-
-
-def _pause(error: Exception, stopping: threading.Event) -> None:
-    logger.warning("trying again in a second: %s", room.reason(error))
-    if stopping.wait(1):
-        raise Interrupted from None
+            logger.warning("trying again in a second: %s", room.reason(error))
+            if stopping.wait(1):
+                raise Interrupted from None
 
 
 class Run(Caller):
@@ -124,20 +120,10 @@ class Run(Caller):
         document = self._read(blobs.get, job.problem_blob)
         for _ in range(MAX_CRASHES - 1):
             try:
-                return self._solve(document)
+                return self._children.call(solve, document, caller=self)
             except ChildDiedError as error:
                 logger.warning("the solver %s; trying again", error, extra={"job_id": job.id})
-        return self._solve(document)
-
-    def _solve(self, document: bytes) -> Solved:
-        while True:
-            try:
-                return self._children.call(solve, document, caller=self)
-            except ChildRaisedError as error:
-                if not room.shortage(error):
-                    raise
-                _pause(error, self._stopping)
-                self.tick()
+        return self._children.call(solve, document, caller=self)
 
     def _read(self, query: Callable[..., bytes], *arguments: Any) -> bytes:
         def read() -> bytes:

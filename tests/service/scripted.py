@@ -1,6 +1,5 @@
 """An engine that first does what a problem's `script` label says."""
 
-import errno
 import importlib
 import os
 import signal
@@ -22,9 +21,6 @@ def act(labels, progress):
             hoard = b"x" * (int(labels["mb"]) * 2**20)
             time.sleep(30)
             del hoard
-        case "write":  # fail as on a full disk, until there is a file named "go"
-            if not Path(labels["folder"], "go").exists():
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         case "raise":
             raise ZeroDivisionError("a private detail")
 

@@ -2,12 +2,14 @@
 
 import sqlite3
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
 import sqlalchemy as sa
 
 from service.api.examples import DEMAND_CSV
+from service.jobs import children
 from service.jobs.restoring import restore_backup
 from service.scopes import Scope
 from service.settings import MB, Settings
@@ -83,11 +85,10 @@ def test_a_full_temporary_folder_is_named_until_it_has_room(site, database_kind)
     until(lambda: server.get("/readyz").status_code == 200)
 
 
-def test_a_solver_that_finds_a_disk_full_waits_for_room(server, hold):
-    job = server.submit(MACHINE | {"labels": {"script": "write", "folder": str(hold.folder)}})
-    server.process.wait_for(room.TEMPORARY_FULL)
-    hold.release()
-    assert server.finish(job["id"])["status"] == "succeeded"
+def test_a_full_disk_in_a_child_is_told_from_its_other_errors(tmp_path):
+    for file, lack in ((Path("/dev/full"), room.TEMPORARY_FULL), (tmp_path, None)):
+        _, error = children._outcome(file.write_text, ("a draft",))
+        assert room.shortage(error) == lack
 
 
 def test_a_database_at_its_own_limit_lacks_room_until_that_is_raised(tmp_path, monkeypatch):
