@@ -32,7 +32,7 @@ from wmdp_engine.trusted.rounding import Side
 BRACKET_TOLERANCE = 2e-4
 # A log's policy leaves the learned model's optimum only to take this share off the bound.
 WORTH_CHANGING = 0.01
-# The ends of an interval model's value are its answer, so both shares are this much smaller.
+# The ends of an interval model's value are its answer, so its tolerance is this much smaller.
 FOR_INTERVALS = 1e-5
 # A start is dropped if its bound on the gain misses the costs' range by this many times that range.
 FAR_OFF = 100
@@ -142,7 +142,9 @@ class _Searcher:
             for table, v in ((witness.policy, upper), (policy, guaranteed))
             for bracket in [witness.bracket._replace(upper=v)]
         )
-        if not after < (1 - WORTH_CHANGING * self._leeway) * before:
+        # Intervals promise the best worst case in each state, even if the headline gains nothing.
+        ratio = 1 + FOR_INTERVALS if isinstance(model, IntervalAbstraction) else 1 - WORTH_CHANGING
+        if not after < ratio * before:
             return best
         witness.policy = policy
         if witness.supplied:

@@ -257,3 +257,23 @@ def test_intervals_stand_alone():
     assert "remove `uncertainty`" in refusal(changed(problem, uncertainty={"cost_error": 1}))
     table = {"table": problem["model"]["table"]}
     assert "the reference is the true model" in refusal(changed(problem, reference=table))
+
+
+def test_a_state_gets_its_best_worst_case_though_another_sets_the_headline():
+    rows = [(0, 0, 0, 0, 1, cost) for cost in (0, 10)] + [(1, 0, 1, 0, 1, cost) for cost in (0, 2)]
+    result = verified(problem_of([*rows, (1, 1, 1, 1, 1, 1.2)]))
+    assert result.policy.table[1] == 1 and result.decisions.upper[1] == pytest.approx(12)
+
+
+def test_a_slow_exit_is_followed_to_its_end():
+    rows = [(0, 0, 0, 0.9, 1, 0), (0, 0, 1, 1e-6, 2e-6, 0), (0, 0, 2, 1e-6, 2e-6, 0)]
+    aim = {"type": "probability", "reach": [1], "avoid": [2]}
+    found = verified(problem_of(rows, aim)).decisions
+    assert 0.332 < found.lower[0] <= 1 / 3 and 2 / 3 <= found.upper[0] < 0.668
+
+
+def test_gains_that_differ_between_states_keep_a_tight_bracket():
+    rows = [(0, 0, 0, 1, 1, 1), (1, 0, 1, 0.85, 1, 4), (1, 1, 1, 1, 1, 1)]
+    rows += [(0, 1, 0, 0.45, 0.55, 2), (0, 1, 1, 0.35, 0.75, 2), (0, 1, 2, 0, 0.2, 2)]
+    value = verified(problem_of(rows, criterion(None), terminal=[2])).certificate.value
+    assert (value.lower, value.upper) == pytest.approx((0, 1), abs=1e-5)

@@ -77,8 +77,9 @@ def _unending(model: Bracketed, state: str, policy: str) -> str:
     if isinstance(model, GivenAbstraction):
         within, size = _leeway(model)
         return (
-            f"{state} can loop for ever in a model within {within}, so its total cost may be "
-            f"infinite; list it in `terminal`, narrow {size}, or {OTHER_CRITERIA}"
+            f"{state} can loop for ever in a model within {within}, or for too long to count, so "
+            f"its total cost may be infinite; list it in `terminal`, narrow {size}, or "
+            f"{OTHER_CRITERIA}"
         )
     source, remedy = "the model's bounds", "gather more data or use more `cells`"
     if isinstance(model, LogAbstraction):

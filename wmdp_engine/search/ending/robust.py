@@ -15,6 +15,7 @@ from wmdp_engine.trusted.arrays import Indices, Mask, Vector
 from wmdp_engine.trusted.bounds.ending import advancing, may_enter
 from wmdp_engine.trusted.criteria import Eventually
 from wmdp_engine.trusted.models.abstraction import Abstraction, Bracketed
+from wmdp_engine.trusted.models.finite.build import IntervalAbstraction
 from wmdp_engine.trusted.rounding import Side
 
 # As shares of a value's scale. The last leaves room for an auditor whose last bits differ.
@@ -162,6 +163,8 @@ def _narrowed(
         settled = (last - widths <= np.maximum(0.2 * widths, 9 * enough)) & (
             slack <= np.maximum(1e-3 * widths, enough)
         )
+        # The ends of an interval model's value are its answer, so it takes every slack.
+        settled &= not isinstance(model, IntervalAbstraction)
         if opened and (settled | (widths == 0)).all():
             break
         last = widths
