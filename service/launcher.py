@@ -28,8 +28,6 @@ _EXIT_CODES = {
 
 
 def main() -> None:
-    # No command uses pandas, but pyarrow imports it wherever it can.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     atexit.register(gc.freeze)  # or Python would walk every object once more as it ends
     if len(sys.argv) > 1 and sys.argv[1] in _CHECKS and hasattr(os, "fork"):
         sys.exit(_check_in_child())

@@ -12,10 +12,10 @@ ROOT = Path(__file__).parents[3]
 PROGRAM = """
 import atexit, sys
 from service.launcher import main
-atexit.register(lambda: print(*(name for name, module in sys.modules.items() if module)))
+atexit.register(lambda: print(*sys.modules))
 main()
 """
-SELDOM_NEEDED = {*LIBRARIES, "h5py", "matplotlib", "openpyxl", "ot", "pandas", "scipy.linalg"}
+SELDOM_NEEDED = {*LIBRARIES, "h5py", "matplotlib", "openpyxl", "ot", "scipy.linalg"}
 SERVICE = {"dbos", "fastapi", "httpx", "sqlalchemy"}
 NUMBA_COMPILER = "numba.cpython.setobj"
 
