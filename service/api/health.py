@@ -26,7 +26,7 @@ async def check_health() -> Health:
 
 @router.get("/readyz")
 async def check_readiness(service: Service) -> Health:
-    """The engine is compiled, the database answers, the disks have room, and no stop has begun."""
+    """The engine is loaded, the database answers, the disks have room, and no stop has begun."""
     if service.stopping or not service.ready:
         raise HTTPException(503, f"the server is {'stopping' if service.stopping else 'starting'}")
     await service.read(log.size)
