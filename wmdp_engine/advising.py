@@ -18,6 +18,7 @@ from wmdp_engine.planning.pilot import advise
 from wmdp_engine.planning.tolerance import tolerance_curve
 from wmdp_engine.solving import solve_again
 from wmdp_engine.trusted.arrays import Vector
+from wmdp_engine.trusted.bounds.witness import Witness
 from wmdp_engine.trusted.documents.certificate import Certificate, Tolerance
 from wmdp_engine.trusted.documents.request import Problem
 from wmdp_engine.trusted.documents.samples import DATA, Samples, Tables
@@ -26,6 +27,7 @@ from wmdp_engine.trusted.models.priced import Case
 from wmdp_engine.trusted.parallel import THREADS
 
 SMALL_OUTCOMES = 250_000
+MANY_COUPLED_OUTCOMES = 10**7
 
 
 def add_advice(
@@ -57,10 +59,18 @@ def add_advice(
         if THREADS > 1 and not outcome and _is_small(claims):
             curve = beside.submit(curve).result
         certificate.sample_size = advise(
-            problem, samples, claims, solved.estimate, importance, rerun
+            problem, samples, claims, solved.estimate, importance, rerun, _has_many_couples(solved)
         )
         report("estimating what a drift would cost", 0.9)
         certificate.tolerance = curve()
+
+
+def _has_many_couples(solved: Solved) -> bool:
+    model, witness = solved.claims.model, solved.witness
+    if not (isinstance(model, DynamicsAbstraction) and isinstance(witness, Witness)):
+        return False
+    couples = witness.paired.couples.size if witness.paired else 0
+    return couples * model.actions.size * model.backups.row_work > MANY_COUPLED_OUTCOMES
 
 
 def _is_small(claims: Stated) -> bool:

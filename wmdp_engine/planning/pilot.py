@@ -43,7 +43,9 @@ def advise(
     estimate: Vector,
     importance: Vector | None,
     rerun: Rerun,
+    dear: bool = False,
 ) -> SampleSize:
+    """`dear` says that each trial is slow, as a plant's always is."""
     size = float(np.abs(estimate[claims.model.start_cells]).min())
     relative = problem.target_relative_loss
     target = problem.target_loss or (claims.loss / 2 if relative is None else relative * size)
@@ -80,7 +82,7 @@ def advise(
             trend = _Trend(advice.floor, target, samples.total, level(claims))
             if isinstance(claims.model.one_step, Plant) and claims.method == "paired":
                 trend.usual_rate = 1.0
-            dear = isinstance(claims.model.one_step, Plant) or limited(problem)
+            dear = dear or isinstance(claims.model.one_step, Plant) or limited(problem)
             trials = TRIALS if trend.open and not dear else FEW_TRIALS
             for trial in range(trials):
                 n = trend.next_size() if trend.open else samples.total * 4 ** (trial + 1)

@@ -40,7 +40,7 @@ class End(NamedTuple):
             np.count_nonzero(self.side * each.change >= earlier.top - step)
             for each in (self, earlier)
         )
-        return now < before
+        return bool(now < before)
 
 
 def better(first: End, second: End) -> End:
