@@ -28,7 +28,7 @@ from wmdp_engine.formats.tables import describe
 from wmdp_engine.trusted.documents.parts import Data
 from wmdp_engine.trusted.errors import ProblemError
 
-ROWS, SHEET_ROWS, HONEST_TABLES = 10**7, 10**5, 20_000
+ROWS, SHEET_ROWS, HONEST_TABLES = 10**7, 10**5, 5_000
 
 
 def cost(content: bytes, upload: bool) -> str:
@@ -44,7 +44,7 @@ def cost(content: bytes, upload: bool) -> str:
 
 def report(name: str, content: bytes) -> None:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.tables"])
+    context.set_forkserver_preload(["tests.engine.formats.packed", "wmdp_engine.formats.selection"])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         upload, job = pool.map(cost, [content] * 2, [True, False])
     print(f"| {name} | {len(content) / 1024:,.0f} KB | {upload} | {job} |", flush=True)

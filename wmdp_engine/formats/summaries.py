@@ -84,7 +84,7 @@ def _totals(labels: "_Labels", fit: "_Fit") -> Mask:
     adding = labels.mostly(fit.sums) & labels.any(fit.adds)
     return np.asarray(
         labels.total & labels.plain & (adding | labels.mostly(fit.stands_out))
-        | loose & (adding & fit.stands_out | labels.mostly(fit.sums) & alike)
+        | loose & (adding & fit.stands_out & fit.beyond_chance | labels.mostly(fit.sums) & alike)
         | labels.bare & adding & (labels.counts > 2)
     )
 
@@ -137,6 +137,7 @@ class _Fit:
             self.sums = self.sums | sums
             self.adds = self.adds | sums & ((own > most) | (own < least))
             self.means = self.means | (count > 2) & _equal(own, total / count, slack)
+        self.beyond_chance = (samples.size > 7) & (np.abs(own) > 18 * slack)
         self.finer = whole & (own % 1 > 0)
         # Among a few rows, or equal ones, any number is the least, the most or the mean.
         self.telling = (above[3] > 3) & (above[1] < above[2])

@@ -63,6 +63,7 @@ PACKED = {
     "mostly blank rows": (lambda: gzipped(TOP, b"1,2\n \n \n", 60), "blank rows"),
     "blank lines in a wide table": (lambda: WIDE + b"\n" * 60_000 + WIDE[-4000:], "blank rows"),
     "blank lines amid aligned rows": (lambda: gzipped(b"x y\n1 2\n", b"  \n", 60, b"3 4"), "blank"),
+    "one row repeated": (lambda: gzipped(b"x\n", b"1\n", 60), "rows into"),
     "one endless line": (lambda: gzipped(TOP, b"1", 60), "a line is over"),
     "an endless header": (lambda: gzipped(b"x", b",a", 60), "a line is over"),
     "a gigabyte of rows": (lambda: gzipped(TOP, b"1," + b"a" * 999 + b"\n", 1000), "200 times"),
@@ -71,9 +72,12 @@ PACKED = {
     "JSON Lines, uneven": (lambda: gzipped(b'{"x":1}\n\n', b"{}\n", 9), "too tightly"),
     "an endless policy": (lambda: gzipped(b'{"actions":[', b"[],", 60, b"1]}"), "200 times"),
     "Parquet, a long text repeated": (lambda: parquet(repeated("a" * MB, 5000)), "'x' repeats"),
-    "Parquet, one number repeated": (lambda: parquet(np.zeros(2 * 10**7, np.int8)), "200 times"),
+    "Parquet, one number repeated": (lambda: parquet(np.zeros(2 * 10**7, np.int8)), "rows into"),
     "shared strings": (lambda: sheet(SHARED * 20_000, ["a" * 200_000]), "cells repeat"),
     "a stray cell": (lambda: sheet(f'<row>{ONE}<c r="AC999999"><v>1</v></c></row>'), "AC999999"),
+    "a stray cell, as Excel saves it": (
+        lambda: workbook(s=[["x"], {"ALL": 1}, *[[]] * 2000, [1]]), "ALL2003"
+    ),
     "a stray cell with no address": (
         lambda: sheet(f"<row>{ONE}</row>{'<row/>' * 50_000}<row>{'<c/>' * 999}{ONE}</row>"),
         "ALL50002",

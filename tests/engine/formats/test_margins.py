@@ -22,6 +22,7 @@ def warnings(content):
     [
         [["Source: the till"]],
         [["* provisional"]],
+        [["```"]],
         [[], ["Notes"], ["Closed on Sundays"], [], ["Bakery (c) 2024"]],
         [[], ["All figures are net of returns"]],
         [[], ["x", "loaves sold", "per day"], ["1 = closed"]],

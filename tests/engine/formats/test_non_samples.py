@@ -162,7 +162,8 @@ def test_formulas_that_are_all_saved_as_zero_were_never_calculated():
 
 @SAVES
 @pytest.mark.parametrize(
-    ("column", "row"), [("x12 34", 4), ("x1 2", 3), ("x1  23", 3), ("x 1 2   3 4 5", 7)]
+    ("column", "row"),
+    [("x12 34", 4), ("x1 2", 3), ("x 1234", 2), ("x1  23", 3), ("x 1 2   3 4 5", 7)],
 )
 def test_an_empty_cell_amid_one_column_is_refused(column, row, save):
     content = save([cell.split() for cell in column])
@@ -172,6 +173,6 @@ def test_an_empty_cell_amid_one_column_is_refused(column, row, save):
 
 
 @SAVES
-@pytest.mark.parametrize("column", ["x1234   ", "x 1 2 3 4 ", "x1 2 3 4", "x 1234"])
+@pytest.mark.parametrize("column", ["x1234   ", "x 1 2 3 4 ", "x1 2 3 4"])
 def test_blank_rows_that_hide_no_cell_are_skipped(column, save):
     assert samples(save([cell.split() for cell in column])) == [1, 2, 3, 4]

@@ -98,6 +98,12 @@ def test_a_workbook_s_true_numbers_are_not_read_as_its_text_is():
     assert read(mixed, [Need("x")], decimal=",") == {"x": [1.5, 1.234, 1234]}
 
 
+def test_a_workbook_s_text_takes_its_decimal_mark_from_other_text():
+    assert read(workbook(s=[["x", "y"], ["1.203", "1,5"]]), [Need("x")]) == {"x": [1203]}
+    with pytest.raises(ProblemError, match=r"could be 1\.203 or 1203"):
+        read(workbook(s=[["x", "y"], ["1.203", 1.5]]), [Need("x")])
+
+
 def test_dates_are_filtered_in_typed_files():
     dated = FRAME.astype({"date": "datetime64[ns]"})
     where = "date > '2024-01-27'"

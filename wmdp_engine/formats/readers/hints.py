@@ -69,4 +69,7 @@ def _labels(cells: pa.Array) -> Mask:
     encoded = cells.dictionary_encode()
     found = matching(encoded.dictionary, whole_word(WORDS, JOINED))
     found = found & (pc.utf8_length(encoded.dictionary).to_numpy() <= _LONGEST_LABEL)
-    return np.asarray(found[encoded.indices.to_numpy()])
+    words = encoded.indices.to_numpy()
+    # What often comes three times in a row is a name.
+    thrice = words[2:][(words[2:] == words[1:-1]) & (words[2:] == words[:-2])]
+    return np.asarray((found & (np.bincount(thrice, minlength=found.size) < 20))[words])

@@ -147,15 +147,12 @@ def _with_empty_cells(table: Table) -> Table:
     is_value[table.skipped] = False
     values = np.flatnonzero(is_value)
     steps = np.diff(values)
-    step = int(steps.min()) if steps.size else values[0] + 1
+    step = int(steps.min()) if steps.size else 1
     if 2 * (steps == step).sum() <= steps.size or (steps.size < 3 and values[0] != step - 1):
         step = 1
-    if values[0] >= step:
-        remark = f"row {table.read_as.rows_above + 1}, above the first value, is empty"
-        table.remarks.append(f"{remark} and was skipped.")
-    is_cell = is_value.copy()
-    amid = table.skipped[(table.skipped > values[0]) & (table.skipped < values[-1])]
-    is_cell[amid[(amid - values[np.searchsorted(values, amid) - 1]) % step == 0]] = True
+    anchors = np.append(-1, values)
+    is_cell, amid = is_value.copy(), table.skipped[table.skipped < values[-1]]
+    is_cell[amid[(amid - anchors[np.searchsorted(anchors, amid) - 1]) % step == 0]] = True
     if not (empty := ~is_value[is_cell]).any():
         return table
     sources = pa.array(np.cumsum(~empty) - 1, mask=empty)

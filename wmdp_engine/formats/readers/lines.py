@@ -56,7 +56,7 @@ def count_lines(text: bytes, start: int = 0) -> int:
 def check_lines(
     text: bytes, start: int, end: int, request: Request, delimiters: bytes = b"", width: int = 1
 ) -> None:
-    """Refuses an overlong line, and far more blank lines than any layout has."""
+    """Refuses an overlong line, far more blank lines than any layout has, and a flood of rows."""
     blank = filled = 0
     for piece in pieces(text, start, end):
         lines, empty = _count_blank(piece, delimiters)
@@ -66,6 +66,7 @@ def check_lines(
             raise TooLargeError(
                 f"the table has at least {blank:,} blank rows amid its data; remove them"
             )
+        request.check_rows(filled)
 
 
 def _count_blank(piece: bytes, delimiters: bytes) -> tuple[int, int]:

@@ -30,7 +30,7 @@ _SYMBOL = (
 )
 _UNIT = re.compile(rf"\[[^\]]*\]|\(\D[^)]*\)|(in )?{_SYMBOL}(( ?/ ?| per | ){_SYMBOL}){{0,3}}")
 _NOTE_START = re.compile(
-    r"(#|\*+|†|©|//|\(c\)|\(?\d\)|\[\d\])\s*\S|[^:=]{1,40}(: +| ?= ?)\S*.*[^\W\d_]{2}|"
+    r"(#|\*+|†|©|//|\(c\)|\(?\d\)|\[\d\])\s*\S|```$|[^:=]{1,40}(: +| ?= ?)\S*.*[^\W\d_]{2}|"
     r"(notes?|sources?|legend|key|remarks?|copyright|generated|exported|printed|created|"
     r"quelle|hinweise?|legende|anmerkung(en)?|légende|remarques?|nota|fonte|fuente|bron|注|备注)"
     r"( ?[:：]|$| (on|by|at|from) )",

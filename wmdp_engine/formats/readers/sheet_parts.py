@@ -11,6 +11,9 @@ from collections.abc import Callable
 from functools import cache
 from xml.parsers import expat
 
+import pyarrow as pa
+
+from wmdp_engine.formats.numbers import matching
 from wmdp_engine.formats.readers.table import UNSAVED, Request, column_letters
 from wmdp_engine.formats.text import quoted
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
@@ -23,6 +26,12 @@ SPARE_TEXT_BYTES = 2**25
 
 Attributes = dict[str, str]
 
+_PLAIN_ROWS = (
+    r"^<sheetData>(?:<row [^<>]*>|</row>|"
+    r'<c r="[A-Z]{1,3}\d{1,7}"(?: s="\d+"| t="(?:[snb]|inlineStr)")*'
+    r"(?: ?/>|>(?:<v>[^<]+</v>|<is><t>[^<]*</t></is>)</c>))*$"
+)
+_ADDRESS = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')
 _AGGREGATE = r"\b(?:SUM|SUBTOTAL|AGGREGATE|AVERAGE|MEDIAN|MIN|MAX|COUNT|STDEV|VAR)[A-Z.]{0,4}\("
 _OF_RANGE = re.compile(rf"{_AGGREGATE}(?:\d+,){{0,2}}([A-Z]+)(\d+):\1(\d+)")
 _OF_TABLE = re.compile(rf"{_AGGREGATE}(?:\d+,){{0,2}}\w*\[[^@#\[\]]+\]\)")
@@ -58,8 +67,10 @@ class Archive:
             raise zipfile.BadZipFile(f"sheet {quoted(name)} has no part of its own")
         self.surveyed.add(part)
         survey = Survey(self.lengths)
-        self._parse(part, survey.start, survey.texts.append)
-        survey.finish(self.recalculates)
+        spare_text = self.request.most_unpacked(SPARE_TEXT_BYTES) - self.text
+        if not survey.skim(self.archive.read(self.parts[part]), spare_text // 2):
+            self._parse(part, survey.start, survey.texts.append)
+            survey.finish(self.recalculates)
         self.text += survey.shared_text
         what = "the text that the workbook's cells repeat"
         self.request.check_unpacked(self.text, what, SPARE_TEXT_BYTES)
@@ -126,6 +137,25 @@ class Survey:
         self._summing_groups: set[str] = set()
         self._zeros: list[tuple[int, int]] = []
         self._calculated = False
+
+    def skim(self, xml: bytes, spare_text: int) -> bool:
+        """Whether a quick look was enough: every cell is a plain value with an address."""
+        start, end = xml.find(b"<sheetData>"), xml.find(b"</sheetData>")
+        text = xml.count(b' t="s"') * max(self._lengths, default=0)
+        if not 0 < start < end or xml.count(b"sheetData") != 2 or text > spare_text:
+            return False
+        if not matching(pa.array([memoryview(xml)[start:end]], pa.binary()), _PLAIN_ROWS)[0]:
+            return False
+        self.shared_text = text
+        while start < end:
+            stop = xml.find(b"</row>", start + 2**22, end) + 1 or end
+            if found := _ADDRESS.findall(xml, start, stop):
+                letters, numbers = map(set, zip(*found, strict=True))
+                self._row = max(map(int, numbers)) - 1
+                self._column = max(_position(each.decode()) for each in letters)
+                self._reach()
+            self.cells, start = self.cells + len(found), stop
+        return True
 
     def start(self, tag: str, attributes: Attributes) -> None:
         if self._open:

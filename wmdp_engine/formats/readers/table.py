@@ -24,6 +24,8 @@ MOST_DATE_COLUMNS = 4
 # A table whose rows differ at all packs less tightly. A small one may pack as tightly as it likes.
 MAX_EXPANSION = 200
 SPARE_BYTES = 2**26
+MAX_ROWS_PER_BYTE = 100
+SPARE_ROWS = 5_000_000
 # What a workbook's formula reads as, if no value was saved with it.
 UNSAVED = "#UNSAVED"
 
@@ -87,6 +89,13 @@ class Request:
             raise TooLargeError(
                 f"{what} is over {limit / 2**20:.0f} MB, and over {MAX_EXPANSION} times its "
                 "packed size; remove what is repeated, or save the table as uncompressed CSV"
+            )
+
+    def check_rows(self, rows: int) -> None:
+        if rows > (limit := max(SPARE_ROWS, MAX_ROWS_PER_BYTE * self.stored_bytes)):
+            raise TooLargeError(
+                f"the file packs over {limit:,} rows into {self.stored_bytes:,} bytes; count equal "
+                "rows with `repeats`, or save the table as uncompressed CSV"
             )
 
     @cached_property

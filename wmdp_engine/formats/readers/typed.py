@@ -37,6 +37,7 @@ def read_parquet(content: bytes, request: Request) -> Table:
         file = pyarrow.parquet.ParquetFile(pa.py_buffer(content))
         header, metadata = file.schema_arrow.names, file.metadata
         check_size(metadata.num_rows, len(header))
+        request.check_rows(metadata.num_rows)
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         request.check_unpacked(sum(group.total_byte_size for group in groups), "the unpacked table")
         dates = request.date_positions(header, lambda at: _first_cells(file, header[at], request))

@@ -11,10 +11,11 @@ from xml.parsers.expat import ExpatError
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from wmdp_engine.formats.numbers import either_way, shown_marks
 from wmdp_engine.formats.readers import layout
 from wmdp_engine.formats.readers.margins import MOST_NOTE_ROWS, Pattern, Row
 from wmdp_engine.formats.readers.sheet_parts import Archive, Survey
-from wmdp_engine.formats.readers.table import ReadAs, Request, Table, check_size
+from wmdp_engine.formats.readers.table import Mark, ReadAs, Request, Table, check_size
 from wmdp_engine.formats.sources import ZIP_FAULTS
 from wmdp_engine.formats.text import column_key, listed, number_text, quoted
 from wmdp_engine.trusted.documents.policy import folded
@@ -58,9 +59,22 @@ def read_workbook(content: bytes, request: Request) -> Table:
     header = layout.find_header(head, request)
     layout.check_title(head, header)
     read_as = ReadAs(
-        format="xlsx", decimal=".", header_row=header + 1, sheet=sheet.cells.name, sheets=sheets
+        format="xlsx",
+        decimal=_decimal(sheet),
+        header_row=header + 1,
+        sheet=sheet.cells.name,
+        sheets=sheets,
     )
     return _table(sheet, layout.header_names(head[header]), request, read_as)
+
+
+def _decimal(sheet: _Sheet) -> Mark | None:
+    """Of the numbers that are saved as text. True numbers tell nothing about those."""
+    head = islice(sheet.cells.iter_rows() if sheet.cells.end else (), layout.HEAD_ROWS)
+    text = pa.array([cell for row in head for cell in row if isinstance(cell, str)], pa.string())
+    if len(marks := shown_marks(text)) == 1:
+        return marks[0]
+    return None if either_way(text).any() else "."
 
 
 def _table(sheet: _Sheet, names: list[str], request: Request, read_as: ReadAs) -> Table:
