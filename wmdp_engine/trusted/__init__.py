@@ -22,6 +22,7 @@ Each folder imports only those that follow it:
     criteria           how steps add up to a value
     rounding           why floats do not make a bound too small
     conventions        the numbers that a format fixes
+    machine_code       compiled loops, cached under a digest of all that they were made from
 
 A *cell* is a state or a box of states. A *pair* is a cell with an action, and its *row* is
 cell · actions + action. A *couple* is two cells that are run side by side. Everything is in the
