@@ -267,7 +267,7 @@ class Ordering:
             found.append(f"{days} with no record, the first on {_iso(runs[0][0])}")
         found += [f"days marked {quoted(name)}" for name in self.sales.closed]
         found += [f"{self.per}s with a forecast of 0"] * self._runs_dry
-        return found + ["the last row, a total"] * bool(self.sales.cells.totals)
+        return found + ["each row that is a total"] * bool(self.sales.cells.totals)
 
 
 def _column(name: str) -> str:

@@ -146,11 +146,12 @@ class Cells:
 
     def numbers(self, column: int, rows: Indices) -> Vector:
         values = self.any_numbers(column)[rows]
-        if not (good := np.abs(values) <= LARGEST_NUMBER).all():
-            first = good.argmin()
+        if not -LARGEST_NUMBER <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_NUMBER:
+            first = (np.abs(values) <= LARGEST_NUMBER).argmin()
             size = "" if np.isnan(values[first]) else f" within ±{LARGEST_NUMBER:g}"
             raise self.fault(column, rows[first], f"a number{size}")
-        return values + 0.0  # -0 is 0
+        values += 0.0  # -0 is 0
+        return values
 
     def positions(self, column: int, rows: Indices, names: Sequence[str]) -> Vector:
         """Each cell's position among a named variable's values."""
