@@ -5,6 +5,7 @@ import pytest
 
 from tests.engine.pipeline import changed, verified
 from wmdp_engine.search.fixed_point import Iteration
+from wmdp_engine.search.plants.surrogate import Surrogate
 
 LAST = 60
 
@@ -126,13 +127,16 @@ def test_a_log_shows_a_trap_only_where_it_was_seen_often(visits, told):
     assert any("stuck" in each for each in verified(problem).certificate.warnings) == told
 
 
-def test_a_continuous_plant_that_comes_to_rest_is_told():
+def test_a_continuous_plant_that_comes_to_rest_is_told(monkeypatch):
+    evaluations, evaluate = [], Surrogate.evaluate
+    monkeypatch.setattr(Surrogate, "evaluate", lambda *a: evaluations.append(a) or evaluate(*a))
     problem = wearing(
-        state=[{"name": "wear", "min": 0, "max": 10, "cells": 20}],
-        next={"wear": "if(wear >= 9.5, 10, clip(wear + shock / 8 - care / 4, 0, 10))"},
-        cost="if(wear >= 9.5, 30, wear / 10 + care / 10)",
+        state=[{"name": "wear", "min": 0, "max": 10, "cells": 100}],
+        next={"wear": "if(wear >= 9.9, 10, clip(wear + shock / 8 - care / 5, 0, 10))"},
+        cost="if(wear >= 9.9, 30, wear + care^2)",
     )
     assert "is stuck" in verified(problem).certificate.recommendation.next_step
+    assert len(evaluations) < 40
 
 
 def test_a_model_that_mixes_gets_no_such_words():

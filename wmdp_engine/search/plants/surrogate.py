@@ -29,6 +29,8 @@ SCANNED_POINTS, CHUNK_POINTS = 2e5, 2**17
 # An action is a multiple of the power of ten that cuts its range into this many steps or more.
 ACTION_STEPS = 2000
 LARGEST_DISCOUNT = 1 - 1e-7
+# An evaluation that leaves this share of its residual would fare no better another time.
+STALLED_FROM = 0.95
 
 
 class Greedy(NamedTuple):
@@ -45,6 +47,8 @@ class Solution(NamedTuple):
     """The values at the nodes, less a constant."""
     level: float
     """That constant or, for average cost, the gain."""
+    stalled: bool = False
+    """The equations could hardly be brought nearer to holding, as where gains differ."""
 
 
 class Surrogate:
@@ -88,6 +92,8 @@ class Surrogate:
             if turn and spread <= (WANDERING if spread > last / 2 else SETTLED) * scale:
                 break
             found = self.evaluate(actions_of(best, modes, ranged), found.shape)
+            if found.stalled and self.plant.criterion.beta == 1:
+                break
         return found
 
     def ahead(self, shape: Vector, paid: bool = True, alive: Vector | None = None) -> Vector:
@@ -130,13 +136,15 @@ class Surrogate:
         guess = guess + slow * np.median(costs - system(guess)) / (2 - self._beta)
         operator = sparse.linalg.LinearOperator((count, count), system, dtype=float)
         enough = 2e-6 * np.linalg.norm(costs - np.median(costs)) + 1e-14 * np.linalg.norm(costs)
-        v = sparse.linalg.gmres(
+        v, failed = sparse.linalg.gmres(
             operator, costs, guess, rtol=0, atol=enough, restart=20, maxiter=12
-        )[0]
+        )
+        misses = [np.linalg.norm(costs - system(each)) for each in (guess, v) if failed]
+        stalled = bool(misses and misses[1] > STALLED_FROM * misses[0])
         # For average cost, the gain. Otherwise the values are v + mean(v)/(1 − β).
         mean = slow * float(v.mean())
         level = mean if self.plant.criterion.beta == 1 else mean + mean / (1 - self._beta)
-        return Solution(self.seamed(v - mean), level)
+        return Solution(self.seamed(v - mean), level, stalled)
 
     def greedy(
         self,
