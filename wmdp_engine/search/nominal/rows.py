@@ -14,8 +14,8 @@ from wmdp_engine.trusted.errors import TooLargeError
 from wmdp_engine.trusted.parallel import THREADS
 
 MOST_ENTRIES = 2**31 - 1
-# Starting a thread costs as much as reading half of this many entries.
-_ENTRIES_PER_THREAD = 200_000
+# With fewer, starting the thread and waiting for it take much of what it saves.
+_ENTRIES_PER_THREAD = 400_000
 
 Result = TypeVar("Result")
 
