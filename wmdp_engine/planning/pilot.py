@@ -82,7 +82,7 @@ def advise(
             trend = _Trend(advice.floor, target, samples.total, level(claims))
             if isinstance(claims.model.one_step, Plant) and claims.method == "paired":
                 trend.usual_rate = 1.0
-            dear = dear or isinstance(claims.model.one_step, Plant) or limited(problem)
+            dear = dear or isinstance(claims.model.one_step, Plant) or bool(limited(problem))
             trials = TRIALS if trend.open and not dear else FEW_TRIALS
             for trial in range(trials):
                 n = trend.next_size() if trend.open else samples.total * 4 ** (trial + 1)
