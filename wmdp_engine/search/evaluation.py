@@ -126,7 +126,7 @@ class _OnPlant(Evaluator):
 
     @cached_property
     def estimate(self) -> Vector:
-        plant, (shape, level) = self.model, self._solution
+        plant, (shape, level, _) = self.model, self._solution
         relative = 0.0 if isinstance(plant.criterion, Average) else at_centres(plant.grid, shape)
         return stopped_estimate(plant, level + relative + np.zeros(plant.grid.size))
 
