@@ -4,7 +4,6 @@ The answer is two vectors: the least cost in the kindest model, and the cost of 
 optimal policy in the harshest. wmdp must find that policy; the peers are given it.
 """
 
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any, cast
@@ -22,13 +21,10 @@ from wmdp_engine.search.fixed_point import Iteration, Operator, choices_of
 from wmdp_engine.search.nominal import solve_model
 from wmdp_engine.trusted.arrays import Vector
 from wmdp_engine.trusted.bounds.bracket import value_bound
-from wmdp_engine.trusted.documents.samples import DATA, Samples
-from wmdp_engine.trusted.expressions import Interval
+from wmdp_engine.trusted.documents.samples import TABLE, Samples
 from wmdp_engine.trusted.models.abstraction import Abstraction
 from wmdp_engine.trusted.models.build import build
-from wmdp_engine.trusted.models.logs.build import LogBackups
 from wmdp_engine.trusted.rounding import Side
-from wmdp_engine.trusted.uncertainty.intervals import SparseIntervals
 
 DISCOUNT, LOW, HIGH = 0.95, 0.8, 1.2
 
@@ -55,28 +51,20 @@ def contest(states: int) -> Contest:
 
 
 def _abstraction(transitions: sparse.csr_array, costs: Vector) -> Abstraction:
-    """That of a log of named states, with its intervals replaced by ones that Storm can hold."""
-    (states, actions), entries = costs.shape, transitions.tocoo()
-    model = {
-        "type": "transitions",
-        "state": [{"name": "x", "values": [f"s{state}" for state in range(states)]}],
-        "action": [{"name": "u", "values": list(range(actions))}],
-        "cost": "u",
-    }
+    entries, actions = transitions.tocoo(), costs.shape[1]
+    model = {"type": "finite", "table": {"file": "given"}}
     criterion = {"type": "discounted", "discount": DISCOUNT}
     problem = parse_problem({"model": model, "criterion": criterion})
-    columns = {"x": entries.row // actions, "u": entries.row % actions, "next_x": entries.col}
-    counts = np.ceil(entries.data * 1000).astype(np.int64)
-    tables = {DATA: Samples({name: column * 1.0 for name, column in columns.items()}, counts)}
-    learned = build(problem, tables, choose(problem, tables))
-
-    shares, backups = learned.nominal.transitions, cast(LogBackups, learned.backups)
-    ends = LOW * shares.data, HIGH * shares.data, np.full(costs.size, 1e-18)
-    sets = SparseIntervals(shares.indptr.astype(np.int64), shares.indices.astype(np.int64), *ends)
-    backups = replace(
-        backups, cost=Interval.point(costs.ravel()), sets=replace(backups.sets, upper=sets.upper)
-    )
-    return replace(learned, backups=backups, nominal=replace(learned.nominal, costs=costs))
+    columns = {
+        "state": entries.row // actions,
+        "action": entries.row % actions,
+        "next_state": entries.col,
+        "lower": LOW * entries.data,
+        "upper": np.minimum(HIGH * entries.data, 1),
+        "cost": costs.ravel()[entries.row],
+    }
+    tables = {TABLE: Samples({name: column * 1.0 for name, column in columns.items()})}
+    return cast(Abstraction, build(problem, tables, choose(problem, tables)))
 
 
 def _bracket(model: Abstraction) -> list[Vector]:
