@@ -50,8 +50,7 @@ class Body:
             if (parts := parts + sum(map(chunk.count, b"{[:"))) > _FREE_PARTS + len(self.sent):
                 raise TooLargeError(
                     f"body: {len(self.sent):,} bytes of gzip unpack to over {_FREE_PARTS:,} "
-                    "objects, lists and fields; split the request, or upload its tables as "
-                    "data sets"
+                    "objects, lists and fields; send it without gzip, or split the request"
                 )
             content.write(chunk)
         return content.getvalue() if self.compressed else self.sent

@@ -134,12 +134,13 @@ def _tables(
     """Each with its SHA-256, and one at a time, so that only one is in memory."""
     request, decimal = replace(request, sheet=data.sheet), data.decimal
 
-    def read(content: bytes, name: str, digest: str | None = None) -> tuple[str, Cells]:
+    def read(content: bytes, name: str, id: str | None = None) -> tuple[str, Cells]:
         try:
-            cells = Cells(read_table(content, request), name, request.names, decimal)
+            table = read_table(content, replace(request, stored=id is not None))
+            cells = Cells(table, name, request.names, decimal)
         except ProblemError as error:
             raise type(error)(f"{name}: {error.detail}") from None
-        return digest or hashlib.sha256(content).hexdigest(), cells
+        return id or hashlib.sha256(content).hexdigest(), cells
 
     ids = data.dataset_ids
     if len(set(ids)) < len(ids):

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from wmdp_engine.formats.export import policy_csv_pieces
 from wmdp_engine.formats.readers.delimited import DELIMITERS, read_delimited
 from wmdp_engine.formats.readers.lines import check_lines
+from wmdp_engine.formats.readers.parquet import read_parquet
 from wmdp_engine.formats.readers.table import ReadAs, Request, Table
-from wmdp_engine.formats.readers.typed import read_json_lines, read_parquet
+from wmdp_engine.formats.readers.typed import read_json_lines
 from wmdp_engine.formats.readers.workbook import read_workbook
 from wmdp_engine.formats.sources import GZIP, MAX_FILE_BYTES, too_many_bytes, unpacked_start
 from wmdp_engine.formats.text import to_utf8
@@ -46,7 +47,7 @@ def read_table(content: bytes, request: Request) -> Table:
     if len(content) > request.max_bytes:
         raise too_many_bytes("the file", request.max_bytes)
     compressed = content.startswith(GZIP)
-    request = replace(request, stored_bytes=len(content))
+    request = replace(request, packed_bytes=len(content))
     table = _read_plain(_unpacked(content, request) if compressed else content, request)
     if not table.size and not request.header_only:
         raise ProblemError("the table has no rows below its column names; export it again")
@@ -56,9 +57,9 @@ def read_table(content: bytes, request: Request) -> Table:
 
 def _unpacked(content: bytes, request: Request) -> bytes:
     start, used = unpacked_start(
-        content, lambda n: replace(request, stored_bytes=n).most_unpacked()
+        content, lambda n: replace(request, packed_bytes=n).most_unpacked()
     )
-    request = replace(request, stored_bytes=used)
+    request = replace(request, packed_bytes=used)
     if request.max_bytes >= len(start) > request.most_unpacked():
         # Blank rows or an endless line would be the better thing to name.
         check_lines(start, 0, len(start), request, DELIMITERS.encode())
@@ -104,5 +105,5 @@ def _policy_as_csv(utf8: bytes, start: str, request: Request) -> bytes | None:
     for piece in policy_csv_pieces(policy):
         table.write(piece.encode(errors="replace"))
         # A policy's JSON is itself a packed form of its table.
-        replace(request, stored_bytes=len(utf8)).check_unpacked(table.tell(), "the policy's table")
+        replace(request, packed_bytes=len(utf8)).check_unpacked(table.tell(), "the policy's table")
     return table.getvalue()

@@ -9,6 +9,8 @@ from wmdp_engine.trusted.documents.policy import folded
 
 def decode(content: bytes) -> tuple[str, str]:
     """The text and its encoding: what a byte-order mark says, UTF-8 or Windows-1252."""
+    if not content:  # the library logs a failure for no bytes
+        return "", "utf-8"
     from bs4.dammit import UnicodeDammit  # slow to import, and seldom needed
 
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])

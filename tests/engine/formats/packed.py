@@ -36,14 +36,24 @@ def sheet(rows, strings=()):
     return output.getvalue()
 
 
-def parquet(column):
+def parquet(column, **options):
     output = io.BytesIO()
-    pyarrow.parquet.write_table(pa.table({"x": column}), output, compression="zstd")
+    pyarrow.parquet.write_table(pa.table({"x": column}), output, compression="zstd", **options)
     return output.getvalue()
 
 
 def repeated(word, rows):
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [word])
+
+
+def in_deltas(column, encoding="DELTA_BYTE_ARRAY"):
+    options = {"use_dictionary": False, "column_encoding": encoding, "store_schema": False}
+    return parquet(column, **options)
+
+
+def padded(size, rows):
+    value = pa.array([bytes(size)], pa.binary(size))
+    return pa.chunked_array([value.take([0] * 100)] * (rows // 100))
 
 
 SHARED = '<row><c t="s"><v>0</v></c></row>'
@@ -72,7 +82,9 @@ PACKED = {
     "JSON Lines, uneven": (lambda: gzipped(b'{"x":1}\n\n', b"{}\n", 9), "too tightly"),
     "an endless policy": (lambda: gzipped(b'{"actions":[', b"[],", 60, b"1]}"), "200 times"),
     "Parquet, a long text repeated": (lambda: parquet(repeated("a" * MB, 5000)), "'x' repeats"),
-    "Parquet, one number repeated": (lambda: parquet(np.zeros(2 * 10**7, np.int8)), "rows into"),
+    "Parquet, a long value repeated": (lambda: parquet(padded(5000, 20_000)), "200 times"),
+    "Parquet, text in deltas": (lambda: in_deltas(repeated("a" * 10**4, 10**4)), "'x' repeats"),
+    "rows of totals": (lambda: gzipped(b"y,x\n", b"Subtotal,1\nSum,1\n", 20), "looks like a total"),
     "shared strings": (lambda: sheet(SHARED * 20_000, ["a" * 200_000]), "cells repeat"),
     "a stray cell": (lambda: sheet(f'<row>{ONE}<c r="AC999999"><v>1</v></c></row>'), "AC999999"),
     "a stray cell, as Excel saves it": (

@@ -1,5 +1,7 @@
 import gzip
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.engine.formats.forms import (
@@ -13,9 +15,11 @@ from tests.engine.formats.forms import (
     text,
     workbook,
 )
-from tests.engine.formats.packed import PACKED
+from tests.engine.formats.packed import PACKED, gzipped, in_deltas, parquet, repeated
+from wmdp_engine.formats.payloads import table_bytes
 from wmdp_engine.formats.selection import Need, select
 from wmdp_engine.formats.tables import describe
+from wmdp_engine.formats.text import decode
 from wmdp_engine.trusted.documents.parts import Data, Variable
 from wmdp_engine.trusted.errors import ProblemError, TooLargeError
 
@@ -168,3 +172,41 @@ def test_a_small_file_that_unpacks_to_a_vast_one_is_refused_for_its_cause(name):
     else:
         with pytest.raises(ProblemError, match=cause):
             read(make(), [Need("x")])
+
+
+@pytest.mark.parametrize(
+    ("make", "rows"),
+    [
+        (lambda: gzipped(b"x,y\n", b"1," + b"a" * 1021 + b"\n", 65), 65 * 1024),
+        (lambda: gzipped(b"x\n", b"1\n", 24), 12 * 2**20),
+        (lambda: b"x,y\n1,2\n" + b"\n" * 200_000 + b"1,2\n", 2),
+        (lambda: b'{"x": 1}\n' * 2**17 + b'{"x": 1, "y": "' + b"a" * 2**23 + b'"}\n', 2**17 + 1),
+        (lambda: parquet(repeated(" " * 999 + "1", 10**5)), 10**5),
+        (lambda: workbook(s=[["x", "y"], [1, 2], *[[]] * 2000, {"A": 1, "ALL": 1}]), 2),
+    ],
+)
+def test_a_stored_data_set_opens_whole_however_it_is_packed(make, rows):
+    id, content = "a" * 64, make()
+    with pytest.raises(TooLargeError):
+        read(content, [Need("x")])
+    stored = select(Data(dataset=id), [Need("x")], Files(**{id: content}), "data").columns["x"]
+    assert (stored.size, stored.sum()) == (rows, rows)
+
+
+def test_a_long_log_of_rare_events_is_accepted():
+    events = np.zeros(13 * 10**6, np.int8)
+    events[:: 10**6] = 1
+    for content in (parquet(events), table_bytes({"x": events})):
+        assert describe(content).rows == events.size
+    assert select(Data(file="t"), [Need("x")], Files(t=content), "data").columns["x"].sum() == 13
+    assert describe(gzipped(b"x\n1\n", b"0\n", 20)).rows == 10 * 2**20 + 1
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_in_deltas(encoding):
+    need = Need("x", Variable(name="x", values=DAYS))
+    assert read(in_deltas(pa.array(DAYS * 300), encoding), [need]) == {"x": [0, 1] * 300}
+
+
+def test_no_bytes_decode_without_a_warning(caplog):
+    assert (decode(b""), caplog.records) == (("", "utf-8"), [])

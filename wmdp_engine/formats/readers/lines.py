@@ -57,11 +57,13 @@ def check_lines(
     text: bytes, start: int, end: int, request: Request, delimiters: bytes = b"", width: int = 1
 ) -> None:
     """Refuses an overlong line, far more blank lines than any layout has, and a flood of rows."""
+    if request.stored:
+        return
     blank = filled = 0
     for piece in pieces(text, start, end):
         lines, empty = _count_blank(piece, delimiters)
         blank, filled = blank + empty, filled + lines - empty
-        allowed = SPARE_BLANK_ROWS + 3 * min(filled, request.stored_bytes)
+        allowed = SPARE_BLANK_ROWS + 3 * min(filled, request.packed_bytes)
         if blank > allowed or empty * width > MOST_BLANK_CELLS_IN_A_PIECE:
             raise TooLargeError(
                 f"the table has at least {blank:,} blank rows amid its data; remove them"

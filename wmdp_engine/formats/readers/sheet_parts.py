@@ -73,10 +73,10 @@ class Archive:
             survey.finish(self.recalculates)
         self.text += survey.shared_text
         what = "the text that the workbook's cells repeat"
-        self.request.check_unpacked(self.text, what, SPARE_TEXT_BYTES)
+        self.request.check_repeated(self.text, what, SPARE_TEXT_BYTES)
         area = survey.height * survey.width
         self.spare_area -= max(0, area - AREA_PER_CELL * survey.cells)
-        if area > MAX_SHEET_AREA or self.spare_area < 0:
+        if area > MAX_SHEET_AREA or (self.spare_area < 0 and not self.request.stored):
             raise TooLargeError(
                 f"sheet {quoted(name)} reaches to cell {column_letters(survey.width - 1)}"
                 f"{survey.height}, which spans {area:,} cells, and fills {survey.cells:,}; "

@@ -25,7 +25,7 @@ MOST_DATE_COLUMNS = 4
 MAX_EXPANSION = 200
 SPARE_BYTES = 2**26
 MAX_ROWS_PER_BYTE = 100
-SPARE_ROWS = 5_000_000
+SPARE_ROWS = 12_000_000
 # What a workbook's formula reads as, if no value was saved with it.
 UNSAVED = "#UNSAVED"
 
@@ -75,11 +75,15 @@ class Request:
     """Loaded too, where one column has the name, but with no say in the header or the sheet."""
     dates: bool = False
     """Whether to load the columns of dates too, each with the times of day that follow it."""
-    stored_bytes: int = MAX_FILE_BYTES
+    packed_bytes: int = MAX_FILE_BYTES
     """The file's own size, to which the work of reading it must stay in proportion."""
+    stored: bool = False
+    """It was accepted once, perhaps under other limits, so it may be packed however tightly."""
 
     def most_unpacked(self, spare: int = SPARE_BYTES) -> int:
-        return min(self.max_bytes, max(spare, MAX_EXPANSION * self.stored_bytes))
+        if self.stored:
+            return self.max_bytes
+        return min(self.max_bytes, max(spare, MAX_EXPANSION * self.packed_bytes))
 
     def check_unpacked(self, size: int, what: str, spare: int = SPARE_BYTES) -> None:
         limit = self.most_unpacked(spare)
@@ -91,11 +95,16 @@ class Request:
                 "packed size; remove what is repeated, or save the table as uncompressed CSV"
             )
 
+    def check_repeated(self, size: int, what: str, spare: int = SPARE_BYTES) -> None:
+        """For values that the file holds once, and that many cells share."""
+        if not self.stored:
+            self.check_unpacked(size, what, spare)
+
     def check_rows(self, rows: int) -> None:
-        if rows > (limit := max(SPARE_ROWS, MAX_ROWS_PER_BYTE * self.stored_bytes)):
+        if rows > (limit := max(SPARE_ROWS, MAX_ROWS_PER_BYTE * self.packed_bytes)):
             raise TooLargeError(
-                f"the file packs over {limit:,} rows into {self.stored_bytes:,} bytes; count equal "
-                "rows with `repeats`, or save the table as uncompressed CSV"
+                f"the file packs over {limit:,} rows into {self.packed_bytes:,} bytes; save it "
+                "uncompressed or as Parquet, or count equal rows with `repeats`"
             )
 
     @cached_property
