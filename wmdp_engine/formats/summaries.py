@@ -45,6 +45,7 @@ def summary_rows(hints: Hints, columns: Sequence[Vector], size: int) -> Indices:
             values = values.copy()
             values[found] = np.nan
         bare += [*_bare_footer(values), *_bare_subtotals(values)]
+        bare += [*_group_totals(values), *_group_means(values)]
     return np.union1d(found, np.array(bare, dtype=int))
 
 
@@ -216,6 +217,57 @@ def _bare_subtotals(values: Vector) -> list[int]:
         return []
     grand = np.flatnonzero(_equal(values[start:], values[found].sum(), 0))
     return found + [start + int(row) for row in grand[:1]]
+
+
+def _group_totals(values: Vector) -> list[int]:
+    """A pivot table's rows that each sum the group below, or above, and bear only its name."""
+    # A grand total may come last.
+    for rows in (range(values.size), range(values.size - 1)):
+        for order in (rows, rows[::-1]):
+            if heads := _group_heads(values[: len(rows)][:: order.step]):
+                return [order[head] for head in heads]
+    return []
+
+
+def _group_heads(values: Vector) -> list[int]:
+    """None, unless the whole column falls into groups that each start with their sum."""
+    heads, sums, large, start = list[int](), list[float](), 0, 0
+    while start < values.size and len(heads) < MOST_BARE_BLOCKS:
+        block = np.nan_to_num(values[start : start + LONGEST_BARE_BLOCK], posinf=0, neginf=0)
+        if not (filled := np.flatnonzero(block)).size:
+            break
+        head, rest = block[filled[0]], block[filled[1:]]
+        ends = np.flatnonzero(_equal(np.cumsum(rest), head, 0))
+        # With both signs, a running sum comes to any number sooner or later.
+        if not ends.size or (rest[: ends[0] + 1] * head < 0).any():
+            return []
+        if ends[0]:
+            sums.append(head)
+            large += _is_sum(head, rest[: ends[0] + 1])
+        heads.append(start + int(filled[0]))
+        start += int(filled[ends[0] + 1]) + 1
+    # Small groups fit by accident, unless they are many and differ.
+    return heads if large > 1 or (len(sums) > 4 and len(set(sums)) > 3) else []
+
+
+def _group_means(values: Vector) -> list[int]:
+    """Long fractions among whole numbers, each the mean of the rows below it, or above."""
+    head = values[:LONGEST_BARE_BLOCK]
+    rows = np.flatnonzero(head % 1 > 0)
+    if not 2 < rows.size <= head.size / 3 or (_last_digit(head[rows]) < 1e-5).sum() < 3:
+        return []
+
+    def fits(row: int, step: int) -> Mask:
+        """For each length of its group, up to the next fraction. A mean may be whole too."""
+        block = values[row::step][1:LONGEST_BARE_BLOCK]
+        block = block[np.cumsum(block % 1 != 0) == 0]
+        return _equal(values[row], np.cumsum(block) / np.arange(1, block.size + 1), 1e-6)
+
+    for step in (1, -1):
+        groups = [fits(int(row), step) for row in rows]
+        if all(each.any() for each in groups) and sum(each[-1] for each in groups) > 2:
+            return [int(row) for row in rows]
+    return []
 
 
 def names_a_total(name: str) -> bool:

@@ -23,6 +23,8 @@ def warnings(content):
         [["Source: the till"]],
         [["* provisional"]],
         [["```"]],
+        [["(12 rows)"]],
+        [[], ["Exported 2024-04-01 10:22"], ["Page 1 of 1"]],
         [[], ["Notes"], ["Closed on Sundays"], [], ["Bakery (c) 2024"]],
         [[], ["All figures are net of returns"]],
         [[], ["x", "loaves sold", "per day"], ["1 = closed"]],
@@ -50,6 +52,7 @@ def test_notes_are_skipped_and_reported(rows, notes, save):
         (NAMED, [["Rye;north;5"]]),
         (ALONE, [["n/a"]]),
         (ALONE, [["sold out"]]),
+        (ALONE, [["*4"]]),
         (ALONE, [["5 or so I think"]]),
     ],
 )
@@ -65,6 +68,7 @@ def test_a_damaged_last_row_is_no_note(rows, last, save):
         (DATED, ["", "", "kg"]),
         (DATED, ["day", "", "loaves"]),
         (NAMED, ["-", "", "[m/s]"]),
+        (DATED, [":---", ":---:", "---:"]),
         (ALONE, ["°C"]),
     ],
 )
@@ -114,3 +118,28 @@ def test_columns_aligned_by_spaces(top, line):
 
 def test_spaces_within_one_column_part_nothing():
     assert read(b"units sold\n1 234\n2 345\n", [Need("units sold")]) == {"units sold": [1234, 2345]}
+
+
+@pytest.mark.parametrize("layout", ["{:<12}{:<12}{:<6}{}\n", "{:>10}{:>12}{:>6}{:>6}\r\n"])
+@pytest.mark.parametrize(
+    "odd", [["Rye 500", "", 1], ["Rye 500", 4, ""], ["", 4, 1], ["Rye", "", "1 000"]]
+)
+def test_a_space_in_a_cell_does_not_make_up_for_an_empty_one(layout, odd):
+    rows = [["date", "item", "x", "left"], *([day, "Brötchen", x, 1] for day, _, x in DATED)]
+    assert samples("".join(layout.format(*row) for row in rows).encode()) == X
+    rows[5][1:] = odd
+    with pytest.raises(ProblemError, match=r"row 6 .* where spaces align"):
+        samples("".join(layout.format(*row) for row in rows).encode())
+
+
+def test_a_space_in_a_name_does_not_make_up_for_an_unnamed_index():
+    content = "     x  left over\n" + "".join(f"{i:<2}{x:>4}{1:>11}\n" for i, x in enumerate(X))
+    with pytest.raises(ProblemError, match="row 2 has a cell that is not under its name"):
+        samples(content.encode())
+
+
+@pytest.mark.parametrize("top", ["a x b", "a  x  b", "a    x    b", "# a   x  b", "  a     x b"])
+@pytest.mark.parametrize("line", ["{} {} {}", "{}  {}  {}", "{:4} {:4} {:4}", "{:6}{:6}{:6}"])
+def test_cells_need_not_line_up_with_their_names(top, line):
+    rows = [line.format(i**2, x, 7 * i) for i, x in enumerate(X)]
+    assert samples("\n".join([top, *rows]).encode()) == X

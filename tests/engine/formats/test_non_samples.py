@@ -30,6 +30,13 @@ def in_thirds(rows, summary):
     return [row for part in parts for row in [*part, summary([each[-1] for each in part])]]
 
 
+def pivoted(size, summary, rows=NAMED):
+    """As Excel lays it out: each group's name and figure above its rows."""
+    parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    heads = ([f"Shop {i}", "north", summary([row[-1] for row in p])] for i, p in enumerate(parts))
+    return [row for head, part in zip(heads, parts, strict=True) for row in [head, *part]]
+
+
 @SAVES
 @pytest.mark.parametrize(
     ("rows", "first"),
@@ -42,6 +49,12 @@ def in_thirds(rows, summary):
         ([*DATED, ["Razem", "", 64]], 14),
         ([*DATED, ["2024-03-31", "March total", 64]], 14),
         ([["Total", "", 64], *DATED], 2),
+        ([*DATED, ["YTD", "", 300]], 14),
+        ([*DATED, ["Target", "", 6]], 14),
+        (pivoted(4, sum), 2),
+        (pivoted(2, sum), 2),
+        ([*pivoted(4, sum), ["Razem", "north", 64]], 2),
+        (pivoted(7, lambda x: sum(x) / 7, (NAMED * 3)[:35]), 2),
         ([*NAMED, ["Min", "", 2], ["Max", "", 9], ["Count", "", 12]], 14),
         ([*NAMED, ["Max", "", 9]], 14),
         ([*NAMED, ["Mittelwert", "", 5]], 14),
@@ -176,3 +189,10 @@ def test_an_empty_cell_amid_one_column_is_refused(column, row, save):
 @pytest.mark.parametrize("column", ["x1234   ", "x 1 2 3 4 ", "x1 2 3 4"])
 def test_blank_rows_that_hide_no_cell_are_skipped(column, save):
     assert samples(save([cell.split() for cell in column])) == [1, 2, 3, 4]
+
+
+@SAVES
+def test_a_box_of_totals_beside_the_table_labels_no_row(save):
+    box = [["Total", 64], ["Average", 5.33], *[["", ""]] * 10]
+    rows = [[*row, "", *beside] for row, beside in zip(DATED, box, strict=True)]
+    assert samples(save([["a", "b", "x", "", "", ""], *rows])) == X

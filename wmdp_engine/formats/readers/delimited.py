@@ -93,16 +93,30 @@ def read_delimited(utf8: bytes, encoding: str, request: Request) -> Table:
     end = lines.content_end(utf8, start, delimiter)
     lines.check_lines(utf8, start, end, request, delimiter, len(names))
     blank_below = lines.count_lines(utf8, end)
+    original = utf8
     if reading.spaced:
         utf8 = aligned.with_delimiter(utf8[:end], reading.delimiter)
         end = len(utf8)
     notes, length = _notes(utf8[max(start, end - TAIL_BYTES) : end], reading, pattern)
-    body = _Body(reading.delimiter, read_as.rows_above, len(names), reading.header + 1)
+    body = _Body(reading, read_as.rows_above)
     batches = body.batches(memoryview(utf8)[start : end - length])
     table = layout.collect(pattern, batches, request, read_as, body.left_out)
+    if reading.delimiter == aligned.SPACES:
+        _check_alignment(original, table)
     layout.report_notes(table, notes)
     table.read_as.blank_rows += blank_below
     return table
+
+
+def _check_alignment(utf8: bytes, table: Table) -> None:
+    above = utf8[:HEAD_BYTES].splitlines(keepends=True)[: table.read_as.rows_above]
+    header = above[-1 - len(table.read_as.unit_rows)]
+    for line in islice(aligned.shifted_rows(utf8, header, sum(map(len, above))), 1):
+        if line < table.size + table.skipped.size:
+            raise ProblemError(
+                f"row {len(above) + line + 1} has a cell that is not under its name; "
+                + aligned.REMEDY
+            )
 
 
 def _best_reading(head: bytes, request: Request) -> _Reading:
@@ -171,9 +185,15 @@ def _notes(tail: bytes, reading: _Reading, pattern: Pattern) -> tuple[list[Row],
 class _Body:
     """The rows below the header, as text."""
 
-    def __init__(self, delimiter: str, rows_above: int, width: int, header_row: int) -> None:
-        self.delimiter, self.width = delimiter, width
-        self.rows_above, self.header_row = rows_above, header_row
+    def __init__(self, reading: _Reading, rows_above: int) -> None:
+        delimiter = reading.delimiter
+        self.delimiter, self.width = delimiter, len(reading.names)
+        self.rows_above, self.header_row = rows_above, reading.header + 1
+        self.remedy = (
+            aligned.REMEDY
+            if reading.spaced
+            else f"correct or remove the row, and put quotes around a cell that holds {delimiter!r}"
+        )
         self.blank = re.compile(rf'[\s"\x1a\xa0{re.escape(delimiter)}]*', re.ASCII)
         self.left_out: list[int] = []
         self.fault: str | None = None
@@ -218,8 +238,7 @@ class _Body:
         else:
             self.fault = (
                 f"row {self.rows_above + row.number} has {row.actual_columns} cells, but row "
-                f"{self.header_row} names {self.width} columns: {quoted(row.text)}; correct or "
-                f"remove the row, and put quotes around a cell that holds {self.delimiter!r}"
+                f"{self.header_row} names {self.width} columns: {quoted(row.text)}; {self.remedy}"
             )
         return "error" if self.fault else "skip"
 

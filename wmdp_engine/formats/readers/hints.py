@@ -28,17 +28,30 @@ def whole_word(words: str, joined: str) -> str:
 
 
 WORDS, JOINED = f"{SUMS}|{MEANS}|{OTHERS}", f"{JOINED_SUMS}|{JOINED_MEANS}|{JOINED_OTHERS}"
+# Too common to mean anything, except where a date belongs.
+_FOR_A_DATE = r"(?i)^\s*(?:all(?: \pL+)?|overall|[ymq]td|\pL+ to date|target|budget):?\s*$"
 _LONGEST_LABEL = 80
+_OFTEN = 100
 
 
-def hints_in(batch: pa.RecordBatch, pattern: Pattern, first_row: int) -> Hints:
-    """Rows with a word such as "total" in any column, or with no first cell."""
+def hints_in(batch: pa.RecordBatch, pattern: Pattern, first_row: int, last_column: int) -> Hints:
+    """Rows with a word such as "total" in any column, or with no first cell.
+
+    `last_column` is the last one that is read.
+    """
     labelled = {
         at: found for at, cells in enumerate(batch.columns) if (found := _labels(cells)).any()
     }
+    for at in labelled:
+        # A box of totals beside the table labels its own numbers.
+        if "" in pattern.header[last_column + 1 : at + 1] and at + 1 < batch.num_columns:
+            labelled[at] &= _empty(batch.column(at + 1))
     keyless = np.zeros(batch.num_rows, dtype=bool)
     if pattern.key is not None:
-        keyless = _empty(batch.column(pattern.key))
+        keyless = _empty(keys := batch.column(pattern.key))
+        if pattern.key in pattern.figures and _has_letters(keys):
+            undated = matching(keys, _FOR_A_DATE)
+            labelled[pattern.key] = labelled.get(pattern.key, undated) | undated
     parts, taken = [], np.zeros(batch.num_rows, dtype=bool)
     for column, found in labelled.items():
         rows = np.flatnonzero(found & ~taken)
@@ -50,19 +63,32 @@ def hints_in(batch: pa.RecordBatch, pattern: Pattern, first_row: int) -> Hints:
     return Hints.joined([*parts, Hints.unlabelled(rows + first_row)])
 
 
+def without_frequent(hints: Hints) -> Hints:
+    """Once there is a flood of them, its start shows what the frequent labels mean."""
+    codes = hints.labels.dictionary_encode().indices.to_numpy()
+    kept = np.bincount(codes)[codes] < _OFTEN
+    kept[-_OFTEN:] = True
+    return Hints(
+        hints.rows[kept], hints.columns[kept], hints.labels.filter(kept), hints.misplaced[kept]
+    )
+
+
 def _empty(cells: pa.Array) -> Mask:
     return np.asarray(pc.binary_length(cells).to_numpy() == 0)
+
+
+def _has_letters(cells: pa.Array) -> bool:
+    text = cells.buffers()[2] if len(cells) else None
+    return text is not None and bool(np.frombuffer(text, np.uint8).max(initial=0) >= ord("A"))
 
 
 def _labels(cells: pa.Array) -> Mask:
     """Most columns are ruled out at once, by all their text as one string."""
     none = np.zeros(0, dtype=bool)
-    if not len(cells) or (text := cells.buffers()[2]) is None:
+    if not _has_letters(cells):
         return none
-    codes = np.frombuffer(text, np.uint8)
-    if codes.max(initial=0) < ord("A"):
-        return none
-    ends = pa.py_buffer(np.array([0, codes.size], np.int32))
+    text = cells.buffers()[2]
+    ends = pa.py_buffer(np.array([0, text.size], np.int32))
     whole = pa.Array.from_buffers(pa.string(), 1, [None, ends, text])
     if not matching(whole, f"(?i){WORDS}|{JOINED}")[0]:
         return none

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmdp_engine.formats.readers.hints import hints_in
+from wmdp_engine.formats.readers.hints import hints_in, without_frequent
 from wmdp_engine.formats.readers.margins import Pattern, Row, filled, is_unit
 from wmdp_engine.formats.readers.table import FIRST_CELLS, Hints, ReadAs, Request, Table, check_size
 from wmdp_engine.formats.text import column_key, listed, quoted
@@ -17,6 +17,7 @@ from wmdp_engine.trusted.arrays import Indices, Mask
 from wmdp_engine.trusted.errors import ProblemError
 
 HEAD_ROWS = 200
+MANY_HINTS = 100_000
 NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
@@ -104,7 +105,9 @@ def collect(
         blanks.append(seen + np.flatnonzero(blank))
         kept = batch.filter(~blank) if blank.any() else batch
         if chunks:
-            hints.append(hints_in(kept, pattern, size))
+            found = hints_in(kept, pattern, size, max(chunks))
+            flooded = sum(each.rows.size for each in hints) > MANY_HINTS
+            hints.append(without_frequent(found) if flooded else found)
         seen, size = seen + batch.num_rows, size + kept.num_rows
         for position, column in chunks.items():
             column.append(kept.column(position))

@@ -21,7 +21,7 @@ _FIGURE = re.compile(r"[-+−$€£]?[.,]?\d[-+\d.,:/' TZeE%]*")
 _WORD = re.compile(r"[^\W\d_]{2,}|[\u3040-\u9fff]")
 _SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]?")
 _MISSING = re.compile(r"n[./]?a\.?|nan|null|none|nil|missing|unknown|closed|error|-?inf|\?+", re.I)
-_RULE = re.compile(r"[-=_+]{3,}")
+_RULE = re.compile(r":?[-=_+]{3,}:?")
 _SYMBOL = (
     r"([kMGcmdhµμnk]?(m|g|s|l|L|W|Wh|J|Pa|V|A|Hz|N|bar|mol)|[°º] ?[CF]?|(?i:deg ?[cft]?)|K|C|%|"
     r"[$€£¥]|h|d|t|min|sec|rad|rpm|ppm|psi|ft|lbs?|oz|mph|kts?|EUR|USD|GBP|CHF|"
@@ -30,7 +30,9 @@ _SYMBOL = (
 )
 _UNIT = re.compile(rf"\[[^\]]*\]|\(\D[^)]*\)|(in )?{_SYMBOL}(( ?/ ?| per | ){_SYMBOL}){{0,3}}")
 _NOTE_START = re.compile(
-    r"(#|\*+|†|©|//|\(c\)|\(?\d\)|\[\d\])\s*\S|```$|[^:=]{1,40}(: +| ?= ?)\S*.*[^\W\d_]{2}|"
+    r"(#|\*+|†|©|//|\(c\)|\(?\d\)|\[\d\])(?![*\s\d.,]*$)|[#*]+$|```$|"
+    r"[^:=]{1,40}(: +| ?= ?)\S*.*[^\W\d_]{2}|page \d+( of \d+)?$|\(?\d+ (rows?|records?)\b\D*$|"
+    r"(generated|exported|printed|created|updated|as of):? \d|"
     r"(notes?|sources?|legend|key|remarks?|copyright|generated|exported|printed|created|"
     r"quelle|hinweise?|legende|anmerkung(en)?|légende|remarques?|nota|fonte|fuente|bron|注|备注)"
     r"( ?[:：]|$| (on|by|at|from) )",
@@ -98,7 +100,7 @@ class Pattern:
         row = self.body[index]
         if not (cells := filled(row)) or any(map(_SHEET_ERROR.fullmatch, cells)):
             return False
-        if len(cells) > 1 and all(map(_RULE.fullmatch, cells)):
+        if (len(cells) > 1 or not self.single) and all(map(_RULE.fullmatch, cells)):
             return True
         if any(map(_is_figure, cells)):
             return False
