@@ -36,15 +36,13 @@ def as_page(request: Request, problem: Response) -> Response:
     if problem.status_code == 401 and is_link:
         return RedirectResponse(URL("/login").include_query_params(next=here), 303)
     error = ErrorBody.model_validate_json(bytes(problem.body))
-    of_certificate = request.scope["path"].startswith("/v1/certificates/")
+    has_report = error.status == 410 and request.scope["path"].startswith("/v1/certificates/")
     html = render(
         "error.html",
         title=_TITLES.get(error.status, error.title),
         error=error,
         is_link=is_link,
-        certificate_id=request.path_params.get("id")
-        if error.status == 410 and of_certificate
-        else None,
+        certificate_id=request.path_params.get("id") if has_report else None,
         sought=found[0] if (found := _ID.search(request.scope["path"])) else None,
         caller=getattr(request.scope.get("caller"), "name", None),
         # While the database is away, nobody can tell whose key the cookie holds.

@@ -53,7 +53,8 @@ def test_an_error_is_a_page_only_for_a_browser(guarded, method, path, status):
     ],
 )
 def test_each_status_has_its_way_on(method, error, status, way_on):
-    scope = {"type": "http", "method": method, "path": "/", "query_string": b""}
+    path = "/v1/certificates/c1/policy"
+    scope = {"type": "http", "method": method, "path": path, "query_string": b""}
     scope |= {"headers": [(b"accept", b"text/html")], "path_params": {"id": "c1"}}
     reply = errors.refusal(Request(scope), error)
     assert reply.status_code == status

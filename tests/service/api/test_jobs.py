@@ -32,7 +32,7 @@ def test_a_job_ends_with_a_certificate_that_is_signed_and_logged(server):
         key = PublicKey.from_pem(log.keys(connection)[0].public_key_pem.encode())
         [entry] = log.latest(connection, log_entries.c.job_id == job["id"])
     statement, _ = unseal(Statement, envelope, [key])
-    assert statement.certificate | {"revocation": None} == certificate
+    assert statement.certificate | {"revocation": None, "erasure": None} == certificate
     assert statement.files == {name: digest(content) for name, content in files.items()}
     outcome = entry.event.model_dump()
     assert outcome["envelope_digest"] == digest(envelope)
