@@ -167,7 +167,7 @@ class Cells:
         if pa.types.is_integer(cells.type) and not cells.null_count:
             # A million labels are slow to spell out, and these are all plain.
             values = self.numbers(column, rows)
-            if np.abs(values).max(initial=0) < 1e15:
+            if max(values.max(initial=0), -values.min(initial=0)) < 1e15:
                 return values
         coded = self._filled(column, rows, REMEDY)
         used = np.flatnonzero(np.bincount(coded.codes))
