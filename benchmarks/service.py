@@ -24,6 +24,7 @@ from service.store import api_keys, certificates, jobs, tables
 from service.store.clock import timestamp
 from service.store.database import new_id
 from tests.service.harness import MACHINE, PLAIN, SHOP, Process, Server, free_port, new_site, until
+from wmdp_engine.certify import warm_up
 from wmdp_engine.trusted.documents.certificate import Certificate
 
 bare = FastAPI()
@@ -234,13 +235,14 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
     options = parser.parse_args()
+    warm_up()  # or the first server would be measured while it compiles
     for name in options.names or MEASURES:
         with (
             tempfile.TemporaryDirectory() as folder,
             new_site(Path(folder), options.database, PLAIN) as site,
         ):
             with site.database() as database, database.write() as connection:
-                key = api_keys.create(connection, "benchmark", Scope.SUBMIT)
+                key = api_keys.create(connection, "benchmark", Scope.ADMIN)
             server = site.serve(requests_per_second=10**6)
             server.headers["authorization"] = f"Bearer {key}"
             MEASURES[name](server)
