@@ -201,3 +201,13 @@ def test_both_layouts_and_both_signs_agree():
 def test_a_bad_model_is_refused_by_name(model, words):
     problem = finite([[[1, 0]], [[0, 1]]], np.ones((2, 1)), states=["idle", "busy"])
     assert words in refusal(changed(problem, **model))
+
+
+@pytest.mark.parametrize("labels", [(0, 1, 2), (0, 2, 3), (1, 2, 3), (-1, 0, 0.5)])
+def test_a_table_keeps_its_own_numbers_for_states(labels):
+    moves = {"state": labels, "next_state": (*labels[1:], labels[2]), "cost": (4, 2, 0)}
+    columns = {name: list(cells) for name, cells in moves.items()}
+    columns |= {"action": [0] * 3, "probability": [1] * 3}
+    model = {"type": "finite", "table": {"columns": columns}}
+    problem = {"criterion": criterion(0.5), "model": model, "start": [{"state": labels[1]}]}
+    assert verified(problem).certificate.value.estimate == pytest.approx(2)

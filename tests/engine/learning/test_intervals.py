@@ -144,6 +144,25 @@ def test_rounding_keeps_the_decimals_as_they_were_written(seed):
     assert backups.q(v, Side.LOWER)[0] <= min(means) <= max(means) <= backups.q(v, Side.UPPER)[0]
 
 
+@pytest.mark.parametrize("cost", [0.1, 1e-20, 1e20])
+def test_a_sure_step_is_rounded_outward(cost):
+    rows = [(0, 0, 1, 1, 1, cost), (1, 0, 0, 0.5, 1, 0), (1, 0, 1, 0, 0.5, 0)]
+    backups, v = abstraction(problem_of(rows)).backups, np.array([0, 0.7])
+    exact = Fraction(cost) + Fraction(0.9) * Fraction(0.7)
+    assert backups.q(v, Side.LOWER)[0] < exact < backups.q(v, Side.UPPER)[0]
+
+
+def test_a_step_s_least_cost_is_that_of_the_kindest_law_and_exact_if_free():
+    rows = [
+        (0, 0, 0, 0.2, 0.5, 1),
+        (0, 0, 1, 0.5, 0.8, 3),
+        (0, 1, 0, 0.5, 1, 0),
+        (0, 1, 1, 0, 1, 0),
+    ]
+    paid, free = abstraction(problem_of(rows, terminal=[1])).motion().least_costs[:2]
+    assert 2 - 1e-12 < paid <= 2 and free == 0
+
+
 RETRY = [(0, "try", 1, 0.25, 0.5, 1), (0, "try", 0, 0.4, 0.9, 1)]
 
 
