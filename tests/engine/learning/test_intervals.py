@@ -152,6 +152,14 @@ def test_a_sure_step_is_rounded_outward(cost):
     assert backups.q(v, Side.LOWER)[0] < exact < backups.q(v, Side.UPPER)[0]
 
 
+def test_costs_that_underflow_stay_within_the_backup():
+    least = 5e-324
+    rows = [(0, 0, 0, 0.3, 0.4, least), (0, 0, 1, 0.6, 0.7, 0)]
+    backups = abstraction(problem_of(rows, terminal=[1])).backups
+    low, high = (Fraction(backups.q(np.zeros(2), side)[0]) for side in Side)
+    assert low <= Fraction(3, 10) * Fraction(least) < Fraction(4, 10) * Fraction(least) <= high
+
+
 def test_a_step_s_least_cost_is_that_of_the_kindest_law_and_exact_if_free():
     rows = [
         (0, 0, 0, 0.2, 0.5, 1),

@@ -20,7 +20,7 @@ from wmdp_engine.trusted.errors import ProblemError
 from wmdp_engine.trusted.models.finite.kernel import Entries, Kernel, Names, kernel_of, listed_in
 from wmdp_engine.trusted.models.finite.motion import largest_reached
 from wmdp_engine.trusted.parallel import compiled
-from wmdp_engine.trusted.rounding import Side, backup_error, sum_error, well_up
+from wmdp_engine.trusted.rounding import SMALLEST_NORMAL, Side, backup_error, sum_error, well_up
 
 # Lower ends are added up exactly in units of 10⁻¹², as decimals.
 UNITS = 1e12
@@ -47,6 +47,7 @@ class IntervalBackups:
         ends = self.starts, self.targets, self.low, self.high, self.costs
         means, sizes = _largest_means(*ends, float(side), signed, rows)
         lost = self._shares[rows] * sizes + backup_error(0, self._cost_sizes[rows], v)
+        lost += SMALLEST_NORMAL * (v.any() | (self._cost_sizes[rows] > 0))  # for any underflow
         return np.asarray(side * (means + lost))
 
     def extreme(self, v: Vector, side: Side, rows: Indices | None = None) -> Vector:
