@@ -172,7 +172,7 @@ class LabelledModel:
             raise ProblemError(
                 f"state {rows.state[row]}, action {rows.action[row]}: the reward is the interval "
                 f"[{low[row]:g}, {high[row]:g}], but only probabilities may be intervals; export "
-                "one number for it, and give its error as `uncertainty.cost_error`"
+                "the model once with each end of its rewards, and certify both"
             )
         return np.asarray(low)
 
