@@ -74,12 +74,9 @@ class _Searcher:
     sweeps: int = 1
 
     @property
-    def _leeway(self) -> float:
-        return FOR_INTERVALS if isinstance(self.model, IntervalAbstraction) else 1.0
-
-    @property
     def _tolerance(self) -> float:
-        return BRACKET_TOLERANCE * self._leeway * self.width
+        finer = FOR_INTERVALS if isinstance(self.model, IntervalAbstraction) else 1.0
+        return BRACKET_TOLERANCE * finer * self.width
 
     def proposal(self) -> Proposal:
         model = self.model
